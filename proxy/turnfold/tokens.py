@@ -1,0 +1,82 @@
+"""Token counters, and what the parts of a message cost."""
+
+import math
+import re
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import toktok
+from msgspec import Struct
+
+from turnfold.errors import ConfigError
+from turnfold.transcript import Part
+
+FRAMING = 4
+"""The tokens that a chat template spends around a message or a call."""
+
+EXACT_UP_TO = 4_000_000
+"""Longer texts overflow every window, so samples are counted in their place."""
+SAMPLES, SAMPLE_CHARS = 64, 4096
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+Count = Callable[[str], int]
+
+
+class MediaCosts(Struct, frozen=True):
+    image: int = 1600
+    audio: int = 4000
+    file: int = 8000
+
+
+class Counter:
+    """Estimates the tokens of a text. `method` names the tokenizer in reports."""
+
+    def __init__(self, method: str, count: Count, media: MediaCosts | None = None) -> None:
+        self.method = method
+        self._count = count
+        self._media = media or MediaCosts()
+
+    def __call__(self, text: str) -> int:
+        if len(text) > EXACT_UP_TO:
+            sample = "".join(text[at : at + SAMPLE_CHARS] for at in range(0, len(text), len(text) // SAMPLES))
+            return math.ceil(self(sample) * len(text) / len(sample))
+        # Agents send lone surrogates, and tokenizers refuse them.
+        return self._count(text if text.isascii() else _SURROGATE.sub("\ufffd", text))
+
+    def cost(self, part: Part) -> int:
+        if part.kind == "media":
+            return int(getattr(self._media, part.name))
+        if part.kind == "call":
+            return FRAMING + self(part.name) + self(part.text)
+        return self(part.text)
+
+
+def bundled(encoding: str) -> Count:
+    """One of the tables that ship with toktok, such as `o200k_base`."""
+    # `truncate` also returns the full count, and costs a twentieth of `batch_count` on a short text.
+    return lambda text: int(toktok.truncate(text, sys.maxsize, encoding)[1])
+
+
+def by_characters(per_token: float) -> Count:
+    return lambda text: math.ceil(len(text) / per_token)
+
+
+@cache
+def hugging_face(source: str) -> Count:
+    """The tokenizer in a `tokenizer.json` file, or that of a model on the Hugging Face Hub."""
+    try:
+        from tokenizers import Tokenizer
+    except ImportError:
+        raise ConfigError("Hugging Face tokenizers need an extra: install turnfold[huggingface]") from None
+    file = Path(source).expanduser()
+    try:
+        tokenizer = Tokenizer.from_file(str(file)) if file.suffix == ".json" else Tokenizer.from_pretrained(source)
+    except Exception as fault:  # tokenizers raises plain Exception
+        raise ConfigError(f"cannot load the tokenizer {source!r}: {fault}") from fault
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    # Only the batch form lets other threads run meanwhile.
+    return lambda text: len(tokenizer.encode_batch([text], add_special_tokens=False)[0].ids)

@@ -1,0 +1,205 @@
+"""The neutral view of a conversation, and the edits that can be made to it.
+
+A dialect reads its wire format into a `Transcript`. The engine looks at nothing else, and answers
+with `Edits`, which the dialect applies to the client's own JSON.
+
+The *head* is everything before the model first spoke. A *round* is an assistant turn, all its
+results, and the user input up to the next one. The *offer* is the `tools` array.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import cached_property, wraps
+from itertools import accumulate, pairwise
+from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar
+
+from msgspec import Struct
+
+Role = Literal["system", "user", "assistant", "tool"]
+Kind = Literal["text", "call", "result", "reasoning", "media", "offer", "opaque"]
+JsonPath = tuple[str | int, ...]
+Place = tuple[int, int]
+"""The index of a message, and of a part within it."""
+
+
+class Part(Struct, frozen=True, eq=False):
+    """One piece of a message. A call's `text` is its arguments; media's `name` is its type."""
+
+    kind: Kind
+    text: str = ""
+    name: str = ""
+    call_id: str = ""
+    failed: bool = False
+    tokens: int = 0
+    paths: tuple[JsonPath, ...] = ()
+    """Where the part lies in the message's JSON. A part without a path cannot be edited."""
+    derived: dict[Hashable, Any] = {}
+
+
+class Message(Struct, frozen=True, eq=False):
+    """One entry of the history."""
+
+    role: Role
+    parts: tuple[Part, ...]
+    pin: Literal["message", "round"] | None = None
+    """What a fold has to keep so that this message still has its effect."""
+    waits: bool = False
+    """Its calls may be answered after further assistant turns."""
+    restarts: bool = False
+    """The provider ignores everything before it."""
+    loads: tuple[str, ...] = ()
+    """The deferred tools that it brings into the prompt."""
+    tokens: int = 0
+    reasoning: int = 0
+    """The part of `tokens` that is reasoning."""
+    has_media: bool = False
+    digest: bytes = b""
+    """Equal for messages that differ only in ways without meaning, such as cache marks."""
+    raw: bytes = b""
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part.text for part in self.parts if part.kind == "text")
+
+
+class Transcript:
+    """A request's history, with the size of what comes before it. Read-only."""
+
+    def __init__(self, messages: Sequence[Message], offer: int = 0, preamble: int = 0) -> None:
+        self.messages = messages
+        self.offer = offer
+        self.preamble = preamble
+        self.derived: dict[Hashable, Any] = {}
+        self._sums = [0, *accumulate([message.tokens for message in messages])]
+        self.starts = _round_starts(messages)
+        self.head_end = self.starts[0] if self.starts else len(messages)
+
+    def __len__(self) -> int:
+        return len(self.messages)
+
+    def __getitem__(self, place: Place) -> Part:
+        return self.messages[place[0]].parts[place[1]]
+
+    def size(self, start: int, end: int) -> int:
+        """The tokens of `messages[start:end]`."""
+        return self._sums[end] - self._sums[start]
+
+    @property
+    def fixed(self) -> int:
+        """The tokens that no fold can free: the head and the offer."""
+        return self.offer + self.preamble + self._sums[self.head_end]
+
+    @property
+    def tokens(self) -> int:
+        return self.offer + self.preamble + self._sums[-1]
+
+    @property
+    def request_ends(self) -> list[int]:
+        """The lengths at which the agent sent this history, from its second request to this one."""
+        return [*self.starts[1:], len(self)] if self.starts else []
+
+    @property
+    def task(self) -> int | None:
+        """The index of the head's last user turn."""
+        return next((i for i in reversed(range(self.head_end)) if self.messages[i].role == "user"), None)
+
+    @cached_property
+    def cuts(self) -> list[int]:
+        """The round starts at which no call awaits its result: the only places where rounds may part."""
+        cuts: list[int] = []
+        waiting: set[str] = set()
+        for start, end in pairwise([*self.starts, len(self)]):
+            if not waiting:
+                cuts.append(start)
+            for message in self.messages[start:end]:
+                for part in message.parts:
+                    if part.kind == "call" and message.waits:
+                        waiting.add(part.call_id)
+                    elif part.kind == "result":
+                        waiting.discard(part.call_id)
+                    elif part.kind == "text" and message.role == "user":
+                        waiting.clear()
+        return cuts
+
+    @cached_property
+    def rounds(self) -> list[range]:
+        """The message indices of each round, oldest first. Each can be removed on its own."""
+        return [range(start, end) for start, end in pairwise([*self.cuts, len(self)])]
+
+    def rounds_before(self, end: int) -> int:
+        return bisect_left(self.cuts, end)
+
+    def parts(self, indices: range | Sequence[int]) -> Iterator[tuple[Place, Part]]:
+        for index in indices:
+            for position, part in enumerate(self.messages[index].parts):
+                yield (index, position), part
+
+    def with_messages(self, messages: Sequence[Message]) -> "Transcript":
+        return Transcript(messages, self.offer, self.preamble)
+
+
+def _round_starts(messages: Sequence[Message]) -> list[int]:
+    starts: list[int] = []
+    speaking = False
+    for index, message in enumerate(messages):
+        if message.role == "assistant":
+            if message.restarts:
+                # A ledger before this message would be ignored, so the head reaches past it.
+                starts.clear()
+            elif not speaking:
+                starts.append(index)
+            speaking = True
+        elif message.role != "system":
+            speaking = False
+    # A closing assistant message is a prefill, and belongs to the turn that it answers.
+    return starts[:-1] if speaking else starts
+
+
+class Edits(Struct, frozen=True):
+    """What to change in a history."""
+
+    removed: frozenset[int] = frozenset()
+    texts: Mapping[Place, str] = {}
+    """New text for results and user text, or the words that stand in for media."""
+    ledger: str = ""
+    """Appended to the task."""
+
+    def __bool__(self) -> bool:
+        return bool(self.removed or self.texts or self.ledger)
+
+
+class Action(Struct, frozen=True, rename={"pass_name": "pass"}):
+    """One rewritten result, as the report shows it. It holds no message text."""
+
+    index: int
+    pass_name: str
+    tool: str
+    subject: str
+    before_chars: int
+    after_chars: int
+
+
+class _Derives(Protocol):
+    @property
+    def derived(self) -> dict[Hashable, Any]: ...
+
+
+Owner = TypeVar("Owner", bound=_Derives)
+Rest = ParamSpec("Rest")
+Value = TypeVar("Value")
+
+
+def remembered(
+    derive: Callable[Concatenate[Owner, Rest], Value],
+) -> Callable[Concatenate[Owner, Rest], Value]:
+    """Keep a pure function's result on the part or transcript that it describes, for as long as that lives."""
+
+    @wraps(derive)
+    def recall(owner: Owner, /, *args: Rest.args, **kwargs: Rest.kwargs) -> Value:
+        key = (derive, *args, *kwargs.items()) if args or kwargs else derive
+        known: dict[Hashable, Value] = owner.derived
+        if key not in known:
+            known[key] = derive(owner, *args, **kwargs)
+        return known[key]
+
+    return recall
