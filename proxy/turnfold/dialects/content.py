@@ -1,0 +1,88 @@
+"""Reads `content`, which every dialect writes as a string or a list of typed blocks."""
+
+from typing import Any
+
+from turnfold.dialects.rawjson import as_text
+from turnfold.errors import UnknownShape
+from turnfold.transcript import JsonPath, Part
+
+Json = dict[str, Any]
+
+TEXT_TYPES = frozenset({"text", "input_text", "output_text"})
+MEDIA_TYPES = {
+    "image": "image",
+    "image_url": "image",
+    "input_image": "image",
+    "audio": "audio",
+    "audio_url": "audio",
+    "input_audio": "audio",
+    "document": "file",
+    "file": "file",
+    "input_file": "file",
+    "input_video": "file",
+    "video_url": "file",
+}
+
+
+def string(value: Any) -> str:
+    """A field that must be text, where null counts as empty."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    raise UnknownShape("a text field holds something else")
+
+
+def read_block(block: Json, path: JsonPath) -> Part:
+    kind = block.get("type", "text")
+    if kind in TEXT_TYPES:
+        return Part("text", string(block["text"]), paths=((*path, "text"),))
+    if kind in MEDIA_TYPES and not _is_written_out(block):
+        return Part("media", name=MEDIA_TYPES[kind], paths=(path,))
+    return opaque(block)
+
+
+def read_content(content: Any, path: JsonPath) -> list[Part]:
+    if isinstance(content, str):
+        return [Part("text", content, paths=(path,))]
+    if isinstance(content, list):
+        return [read_block(block, (*path, index)) for index, block in enumerate(content)]
+    return [] if content is None else [opaque(content)]
+
+
+def read_result(content: Any, path: JsonPath, call_id: Any, *, failed: bool = False) -> list[Part]:
+    """One part with all of a result's text, then its media and whatever else it holds."""
+    parts = read_content(content, path)
+    texts = [part for part in parts if part.kind == "text"]
+    result = Part(
+        "result",
+        "\n".join(part.text for part in texts),
+        call_id=str(call_id),
+        failed=failed,
+        paths=tuple(part.paths[0] for part in texts),
+    )
+    return [result, *(part for part in parts if part.kind != "text")]
+
+
+def read_call(call_id: Any, name: Any, arguments: Any) -> Part:
+    return Part("call", "" if arguments is None else as_text(arguments), string(name), str(call_id))
+
+
+def opaque(value: Any) -> Part:
+    """Something that turnfold only counts."""
+    return Part("opaque", as_text(readable(value)))
+
+
+def readable(value: Any) -> Any:
+    """A value without what never reaches the prompt as text: ciphertext, encoded files and cache marks."""
+    if isinstance(value, list):
+        return [readable(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    hidden = ("cache_control", "signature", "data" if value.get("type") == "base64" else "")
+    return {
+        key: readable(item) for key, item in value.items() if key not in hidden and not key.startswith("encrypted_")
+    }
+
+
+def _is_written_out(block: Json) -> bool:
+    source = block.get("source")
+    return isinstance(source, dict) and source.get("type") in ("text", "content")

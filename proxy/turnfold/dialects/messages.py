@@ -1,0 +1,127 @@
+"""Anthropic Messages."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from turnfold.dialects import rawjson
+from turnfold.dialects.base import Dialect, Fields, Question, Usage, count_in, is_set
+from turnfold.dialects.chat import ROLES
+from turnfold.dialects.content import (
+    Json,
+    opaque,
+    read_block,
+    read_call,
+    read_content,
+    read_result,
+    string,
+)
+from turnfold.dialects.responses import OWN_COMPACTION, SERVER_HELD
+from turnfold.errors import HttpError, SummaryFailed
+from turnfold.transcript import JsonPath, Message, Part
+
+TOOL_CHANGES = frozenset({"tool_addition", "tool_removal", "mcp_tool_listing"})
+BINDING_BETA = "thinking-binding-controls-2026-08-01"
+ERROR_TYPES = {
+    401: "authentication_error",
+    403: "permission_error",
+    413: "request_too_large",
+    504: "timeout_error",
+}
+
+_VERSION = re.compile(r"(fable|mythos|opus|sonnet|haiku)-(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)")
+_BOUND_SINCE = {"fable": (5, 1), "mythos": (5, 1), "opus": (5, 5), "sonnet": (5, 5), "haiku": (5, 5)}
+
+
+class Messages(Dialect):
+    name = "messages"
+    path = "/messages"
+    preamble_field = "system"
+    output_fields = ("max_tokens",)
+
+    def read(self, item: Json) -> Message:
+        role, content = ROLES[item["role"]], item["content"]
+        if not isinstance(content, list):
+            return Message(role, tuple(read_content(content, ("content",))))
+        parts = [part for index, block in enumerate(content) for part in _parts(block, ("content", index))]
+        kinds = {block["type"] for block in content}
+        loads = tuple(_referenced_tools([block for block in content if block["type"] != "tool_use"]))
+        return Message(
+            role,
+            tuple(parts),
+            pin="round" if loads or kinds & TOOL_CHANGES else None,
+            waits=bool(kinds & {"server_tool_use", "mcp_tool_use"}),
+            restarts=any(block["type"] == "compaction" and block.get("content") for block in content),
+            loads=loads,
+        )
+
+    def hands_off(self, fields: Fields, headers: Mapping[str, str]) -> str | None:
+        if is_set(fields, "thread") and json.loads(fields["thread"]).get("type") == "continue":
+            return SERVER_HELD
+        return OWN_COMPACTION if is_set(fields, "compaction") else None
+
+    def binds_thinking(self, model: str) -> bool:
+        found = _VERSION.search(model.lower())
+        return bool(found and (int(found[2]), int(found[3] or 0)) >= _BOUND_SINCE[found[1]])
+
+    def usage(self, usage: Json) -> Usage:
+        read, written = (
+            count_in(usage, "cache_read_input_tokens"),
+            count_in(usage, "cache_creation_input_tokens"),
+        )
+        return Usage(count_in(usage, "input_tokens") + read + written, count_in(usage, "output_tokens"), read, written)
+
+    def ask(self, question: Question) -> Json:
+        return {
+            "model": question.model,
+            "system": question.instructions,
+            "messages": [{"role": "user", "content": question.text}],
+            "max_tokens": question.max_tokens,
+        }
+
+    def answer(self, reply: Json) -> str:
+        if reply.get("stop_reason") == "tool_use":
+            raise SummaryFailed("the summariser called a tool")
+        if reply.get("stop_reason") not in ("end_turn", "stop_sequence", None):
+            raise SummaryFailed("the summary was cut off")
+        return self.read({"role": "assistant", "content": reply["content"]}).text
+
+    def error(self, error: HttpError) -> Json:
+        shaped = super().error(error)["error"]
+        kind = ERROR_TYPES.get(error.status, shaped["type"])
+        return {"type": "error", "error": {"type": kind, "message": shaped["message"]}}
+
+
+def drop_stale_thinking(body: bytes) -> bytes | None:
+    """Ask the provider to drop thinking whose prefix has changed. None if thinking is switched off."""
+    fields = rawjson.members(body)
+    thinking = fields["thinking"] if is_set(fields, "thinking") else b'{"type":"adaptive"}'
+    if json.loads(thinking).get("type") == "disabled":
+        return None
+    fields["thinking"] = rawjson.patch(thinking, {("block_binding",): b'{"prefix_mismatch_behavior":"drop_block"}'})
+    return rawjson.join_object(fields)
+
+
+def _parts(block: Json, path: JsonPath) -> list[Part]:
+    kind = block["type"]
+    if kind in ("thinking", "redacted_thinking"):
+        return [Part("reasoning", string(block.get("thinking")), paths=(path,))]
+    if kind.endswith("tool_use"):
+        return [read_call(block["id"], block["name"], block.get("input"))]
+    if kind == "tool_result":
+        failed = bool(block.get("is_error"))
+        return read_result(block.get("content"), (*path, "content"), block["tool_use_id"], failed=failed)
+    if kind.endswith("_tool_result"):
+        return [Part("result", opaque(block.get("content")).text, call_id=str(block["tool_use_id"]))]
+    return [read_block(block, path)]
+
+
+def _referenced_tools(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        if value.get("type") == "tool_reference":
+            yield str(value.get("tool_name", value.get("name")))
+        value = list(value.values())
+    if isinstance(value, list):
+        for item in value:
+            yield from _referenced_tools(item)

@@ -1,0 +1,81 @@
+"""Takes JSON apart and puts it together without parsing its values, so that they survive exactly."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+
+from turnfold.transcript import JsonPath
+
+_OBJECT = msgspec.json.Decoder(dict[str, Raw])
+_ARRAY = msgspec.json.Decoder(list[Raw])
+
+# msgspec refuses lone surrogate escapes even in text that it skips. Each mask is valid in place of
+# the escape's start, and holds a byte that UTF-8 never has, so it can be undone.
+_MASKS = ((rb"\ud", b"\\/\xff"), (rb"\uD", b"\\/\xfe"))
+
+Pieces = TypeVar("Pieces")
+Changes = Mapping[JsonPath, bytes | None]
+
+
+def members(raw: bytes) -> dict[str, bytes]:
+    """Split an object. Raises ValueError for anything else."""
+    pieces, masked = _split(_OBJECT, raw)
+    return dict(zip(pieces, map(_unmask if masked else bytes, pieces.values()), strict=True))
+
+
+def elements(raw: bytes) -> list[bytes]:
+    """Split an array. Raises ValueError for anything else."""
+    pieces, masked = _split(_ARRAY, raw)
+    return list(map(_unmask if masked else bytes, pieces))
+
+
+def _split(decoder: "msgspec.json.Decoder[Pieces]", raw: bytes) -> tuple[Pieces, bool]:
+    try:
+        return decoder.decode(raw), False
+    except msgspec.DecodeError:
+        for escape, mask in _MASKS:
+            raw = raw.replace(escape, mask)
+        return decoder.decode(raw), True
+
+
+def _unmask(piece: Raw) -> bytes:
+    raw = bytes(piece)
+    for escape, mask in _MASKS:
+        raw = raw.replace(mask, escape)
+    return raw
+
+
+def encode(value: Any) -> bytes:
+    return json.dumps(value, separators=(",", ":")).encode()
+
+
+def as_text(value: Any) -> str:
+    """A JSON value as a model sees it in its prompt."""
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), ensure_ascii=False)
+
+
+def join_array(items: Iterable[bytes]) -> bytes:
+    return b"[%b]" % b",".join(items)
+
+
+def join_object(fields: Mapping[str, bytes]) -> bytes:
+    return b"{%b}" % b",".join([b"%b:%b" % (encode(key), value) for key, value in fields.items()])
+
+
+def patch(raw: bytes, changes: Changes) -> bytes:
+    """Set the value at each path, or delete it where the value is None."""
+    if () in changes:
+        return changes[()] or b""
+    below: dict[str | int, dict[JsonPath, bytes | None]] = defaultdict(dict)
+    for path, value in changes.items():
+        below[path[0]][path[1:]] = value
+    is_object = raw.startswith(b"{")
+    pieces: dict[Any, bytes] = members(raw) if is_object else dict(enumerate(elements(raw)))
+    for key, inner in below.items():
+        pieces[key] = patch(pieces.get(key, b"{}"), inner)
+    kept = {key: value for key, value in pieces.items() if value}
+    return join_object(kept) if is_object else join_array(kept.values())

@@ -1,0 +1,177 @@
+"""Turns a request body into a `Request`, reading and counting each distinct message once."""
+
+import hashlib
+import json
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from threading import Lock
+
+from cachetools import LRUCache
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turnfold.dialects import rawjson
+from turnfold.dialects.base import Dialect, Fields
+from turnfold.dialects.content import Json, opaque, read_content
+from turnfold.errors import HttpError, UnknownShape
+from turnfold.tokens import FRAMING, Counter
+from turnfold.transcript import Message, Part, Transcript
+
+MAX_MESSAGES = 100_000
+MAX_PARTS = 10_000
+"""In one message."""
+DIGEST_BYTES = 16
+CACHE_BYTES = 128 * 2**20
+
+CLIENT_TOOLS = (None, "function", "custom", "namespace", "local_shell", "apply_patch")
+
+
+class Envelope(Struct, frozen=True):
+    """A request body, split into its top-level fields."""
+
+    dialect: Dialect
+    body: bytes
+    fields: Fields
+    model: str
+
+    @classmethod
+    def open(cls, dialect: Dialect, body: bytes) -> "Envelope":
+        with _reading():
+            fields = rawjson.members(body)
+            model = json.loads(fields.get("model", b"null"))
+        return cls(dialect, body, fields, model if isinstance(model, str) else "")
+
+    @property
+    def max_output(self) -> int | None:
+        asked = (self.fields.get(name, b"") for name in self.dialect.output_fields)
+        return next((int(value) for value in asked if value.isdigit() and len(value) < 12), None)
+
+
+class Request(Struct, frozen=True):
+    envelope: Envelope
+    history: Transcript
+    ignored: Sequence[Message]
+    """What stands before the provider's own compaction. It goes on unread and costs nothing."""
+    preamble_digest: bytes
+    hosts_tools: bool
+    """The provider may run tools itself, and count what they add."""
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    """Readers index straight into a client's JSON. Whatever that trips over is a shape for the provider to judge."""
+    try:
+        yield
+    except RecursionError:
+        raise HttpError(400, "nested_too_deep", "the request's JSON is nested too deep") from None
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise UnknownShape("the body is not a request that turnfold can read") from None
+
+
+def _footprint(message: Message) -> int:
+    """Bytes of memory, with what the engine derives from the text."""
+    return len(message.raw) + sum(1000 + 5 * len(part.text) for part in message.parts) + 500
+
+
+class MessageCache:
+    """The messages seen lately, by their exact bytes. Bounded in memory; safe to share between threads."""
+
+    def __init__(self, size: int = CACHE_BYTES) -> None:
+        self._messages: LRUCache[Hashable, Message] = LRUCache(size, _footprint)
+        self._lock = Lock()
+
+    def get(self, scope: Hashable, raws: Sequence[bytes], read: Callable[[bytes], Message]) -> list[Message]:
+        with self._lock:
+            known = [self._messages.get((scope, raw)) for raw in raws]
+        return [message or self._add(scope, read(raw)) for message, raw in zip(known, raws, strict=True)]
+
+    def _add(self, scope: Hashable, message: Message) -> Message:
+        if _footprint(message) <= self._messages.maxsize:
+            with self._lock:
+                self._messages[scope, message.raw] = message
+        return message
+
+
+class Reader:
+    """Reads one dialect with one counter."""
+
+    def __init__(self, dialect: Dialect, counter: Counter, cache: MessageCache) -> None:
+        self.dialect = dialect
+        self._counter = counter
+        self._cache = cache
+
+    def read(self, envelope: Envelope, headers: Mapping[str, str]) -> Request:
+        with _reading():
+            if reason := self.dialect.hands_off(envelope.fields, headers):
+                raise UnknownShape(reason)
+            entries = self.dialect.entries(envelope.fields[self.dialect.history_field])
+            if len(entries) > MAX_MESSAGES:
+                raise HttpError(413, "too_many_messages", f"the request has more than {MAX_MESSAGES:,} messages")
+            messages = self.messages(entries)
+            preamble = self._fields(envelope, (self.dialect.preamble_field,), self._read_preamble)
+            offers = self._fields(envelope, self.dialect.offer_fields, self._read_offer)
+        start = max((index for index, message in enumerate(messages) if message.restarts), default=0)
+        live = messages[start:]
+        return Request(
+            envelope,
+            Transcript(live, _offer_tokens(offers, live), sum(message.tokens for message in preamble)),
+            ignored=messages[:start],
+            preamble_digest=b"".join(message.digest for message in preamble),
+            hosts_tools=any(offer.waits for offer in offers) or "mcp_servers" in envelope.fields,
+        )
+
+    def messages(self, raws: Sequence[bytes]) -> list[Message]:
+        return self._cache.get(self, raws, self._read_message)
+
+    def _fields(
+        self, envelope: Envelope, names: Sequence[str | None], read: Callable[[bytes], Message]
+    ) -> list[Message]:
+        raws = [envelope.fields[name] for name in names if name and name in envelope.fields]
+        return self._cache.get(read, raws, read) if raws else []
+
+    def _read_message(self, raw: bytes) -> Message:
+        return self._counted(self.dialect.read(json.loads(raw)), raw)
+
+    def _read_preamble(self, raw: bytes) -> Message:
+        return self._counted(Message("system", tuple(read_content(json.loads(raw), ()))), raw)
+
+    def _read_offer(self, raw: bytes) -> Message:
+        """One part for the tools that are always in the prompt, and a named one for each deferred tool."""
+        offer = json.loads(raw)
+        tools: list[Json] = offer if isinstance(offer, list) else []
+        present = [tool for tool in tools if not tool.get("defer_loading")] if tools else offer
+        parts = [Part("offer", opaque(present).text if present else "")]
+        parts += [
+            Part("offer", opaque(tool).text, str(tool.get("name"))) for tool in tools if tool.get("defer_loading")
+        ]
+        hosted = any(tool.get("type") not in CLIENT_TOOLS for tool in tools)
+        return self._counted(Message("system", tuple(parts), waits=hosted), raw)
+
+    def _counted(self, message: Message, raw: bytes) -> Message:
+        if len(message.parts) > MAX_PARTS:
+            raise HttpError(413, "too_many_parts", f"a message has more than {MAX_PARTS:,} parts")
+        parts = tuple([replace(part, tokens=self._counter.cost(part)) for part in message.parts])
+        digest = hashlib.sha256(message.role.encode())
+        for part in parts:
+            label = (part.kind, part.name, part.call_id, part.failed, len(part.text))
+            digest.update(f"{label!r}{part.text}".encode(errors="surrogatepass"))
+        # Templates put something between the texts of a message, and frame each result on its own.
+        kinds = [part.kind for part in parts]
+        framing = FRAMING * max(1, kinds.count("result")) + max(0, kinds.count("text") - 1)
+        return replace(
+            message,
+            parts=parts,
+            tokens=framing + sum([part.tokens for part in parts]),
+            reasoning=sum([part.tokens for part in parts if part.kind == "reasoning"]),
+            has_media="media" in kinds,
+            digest=digest.digest()[:DIGEST_BYTES],
+            raw=raw,
+        )
+
+
+def _offer_tokens(offers: Sequence[Message], messages: Sequence[Message]) -> int:
+    parts = [part for offer in offers for part in offer.parts]
+    if len(parts) == len(offers):
+        return sum(part.tokens for part in parts)
+    loaded = {"", *(name for message in messages for name in message.loads)}
+    return sum(part.tokens for part in parts if part.name in loaded)

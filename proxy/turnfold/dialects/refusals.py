@@ -1,0 +1,144 @@
+"""Tells from a provider's error why it refused a request. The status alone decides nothing."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Cause = Literal["overflow", "output_too_large", "rate_limit", "body_too_large", "stale_thinking", "other"]
+
+READ_CHARS = 4000
+
+
+class Refusal(Struct, frozen=True):
+    cause: Cause
+    limit: int | None = None
+    input: int | None = None
+    """The provider's count of the prompt, where it gives an exact one."""
+    output: int | None = None
+    """The requested output, where the provider holds it against the same limit."""
+    input_only: bool = False
+    """The limit is on the prompt alone, so the reply needs no room within it."""
+
+
+# Tried in order, since rate limits and output caps borrow the words of an overflow.
+_CAUSES: dict[Cause, tuple[str, ...]] = {
+    "rate_limit": (
+        r"rate[ _-]?limit",
+        r"tokens per (?:min|day|hour)",
+        r"too many tokens, please wait",
+        r"\bquota\b",
+    ),
+    "stale_thinking": (r"invalid `?signature`? in `?(?:redacted_)?thinking",),
+    "overflow": (
+        r"context[ _]length[ _]exceeded|exceed_context_size|contextwindowexceeded",
+        r"maximum (?:context|prompt) length",
+        r"exceeds? (?:the |model )?(?:available )?context (?:window|size|limit)",
+        r"(?:prompt|input) (?:is )?too long",
+        r"input token count .{0,20}exceeds",
+        r"(?:longer|greater) than the (?:model's )?context length",
+        r"loaded with context length of only",
+        r"`inputs` tokens \+ `max_new_tokens` must be",
+        r"exceeded model token limit",
+        r"range of input length should be",
+    ),
+    "output_too_large": (r"max_(?:completion_|output_)?tokens`?(?: is too large| must be less| should be|: \d+ >)",),
+    "body_too_large": (r"request[ _](?:entity[ _])?too[ _]large", r"payload too large"),
+}
+
+# `#` stands for the figure. The first pattern that matches gives it.
+_FIGURES = {
+    "limit": (
+        r"maximum (?:context|prompt) length (?:is|of) #",
+        r"configured limit of #",
+        r"> # maximum",
+        r"context limit: \d+ \+ \d+ > #",
+        r"(?:tokens allowed|context size|context length) \(#",
+        r"context length of only #",
+        r"`max_new_tokens` must be <= #",
+        r"model with # maximum",
+        r"while limit is #",
+        r"token limit: #",
+        r"input length should be \[1, #",
+        r"max input tokens=#",
+        r"n_ctx #",
+    ),
+    "output": (
+        r"# (?:in the (?:completion|output)|tokens for the completion|output tokens and|`max_new_tokens`)",
+        r"context limit: \d+ \+ #",
+        r"is too large: #",
+    ),
+    "input": (
+        r"(?:resulted in|request has|too long:|context limit:|given:|current length is|keep the first) #",
+        r"(?:prompt|request) contains # tokens",
+        r"(?:token count|input length|request|the input) \(#",
+        r"got=#",
+        r"n_prompt_tokens #",
+    ),
+    "total": (r"you requested (?:about |a total of )?# tokens", r"\(requested: #"),
+}
+
+_INPUT_ONLY = re.compile(r"input tokens exceed|input token count|maximum prompt length|input length should|max input")
+
+_NUMBER = r"\b(\d{1,3}(?:,\d{3}){1,3}|\d{1,12})\b"
+_CAUSE_PATTERNS = {cause: re.compile("|".join(patterns)) for cause, patterns in _CAUSES.items()}
+_FIGURE_PATTERNS = {
+    name: [re.compile(pattern.replace("#", _NUMBER)) for pattern in patterns] for name, patterns in _FIGURES.items()
+}
+
+
+def classify(status: int, body: bytes) -> Refusal | None:
+    """Read an error reply, or the data of a stream event. None if it is a success."""
+    text = _error_text(status, body)
+    if text is None:
+        return None
+    if status == 429:
+        return Refusal("rate_limit")
+    text = text[:READ_CHARS].lower()
+    cause = next((cause for cause, pattern in _CAUSE_PATTERNS.items() if pattern.search(text)), None)
+    if cause != "overflow":
+        return Refusal(cause or "other")
+    limit, output, prompt, total = (_figure(name, text) for name in ("limit", "output", "input", "total"))
+    if limit and output and output >= limit:
+        return Refusal("output_too_large")
+    return Refusal(
+        "overflow", limit, total - (output or 0) if total else prompt, output, bool(_INPUT_ONLY.search(text))
+    )
+
+
+def _figure(name: str, text: str) -> int | None:
+    found = next(filter(None, (pattern.search(text) for pattern in _FIGURE_PATTERNS[name])), None)
+    return int(found[1].replace(",", "")) if found else None
+
+
+def _error_text(status: int, body: bytes) -> str | None:
+    if status < 400 and b'"error"' not in body:
+        return None
+    try:
+        reply = json.loads(body)
+        error = reply if status >= 400 else _error_in_success(reply)
+        return " ".join(_words(error)) if error or status >= 400 else None
+    except (ValueError, RecursionError, AttributeError):
+        return body.decode(errors="replace") if status >= 400 else None
+
+
+def _error_in_success(reply: Any) -> Any:
+    """Only the error itself is read: the rest of a reply may echo the prompt, which can say anything."""
+    if reply.get("type") == "error":
+        return reply
+    return reply.get("error") or (reply.get("response") or {}).get("error")
+
+
+def _words(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            # Validation errors echo the offending input.
+            if key != "input":
+                yield from [f"{key} {item}"] if isinstance(item, int) else _words(item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _words(item)
+    elif isinstance(value, str):
+        yield value
