@@ -1,0 +1,85 @@
+"""Reads what a tool printed: its plain lines, its exit code and its failures."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from turnfold.transcript import Part, remembered
+
+LONG_LINE = 400
+
+# Named conventions of test runners and compilers. Bare keywords would match passing lines too.
+_FAILURE = re.compile(
+    r"""^[ \t]{0,40}(?:not\ ok\b | (?:---\ )?(?:FAIL|FAILED|ERROR|ERR)\b | [✗✘✖×⨯]\s | npm\ (?:ERR!|error)
+                     | panic: | fatal: | error(?:\[\w+\])?: | E\ {3}\S | \d+\)\s)
+      | ^Traceback\ \(most\ recent\ call\ last\)
+      | (?:Assertion|Type|Reference|Syntax|Range|Eval|URI)Error\b
+      | (?:Error|Exception):\s
+      | :\ ?error(?:\ [A-Z]{1,4}\d+|:)
+      | [ ]{2}error[ ]{2}
+      | :\ (?:command\ not\ found|No\ such\ file\ or\ directory|Permission\ denied)""",
+    re.VERBOSE | re.MULTILINE,
+)
+_EXIT_CODE = re.compile(r"(?:exit(?:ed with)?[ _]code|returncode)\W{1,4}?(-?\d{1,3})\b", re.IGNORECASE)
+_REFUSED = re.compile(
+    r"(?:OBSERVATION:)?\s{0,9}(?:<tool_use_error>|error\b|ENOENT|EACCES|file (?:not found|does not exist)|failed\b"
+    r"|could not\b|permission denied|no such file|no replacement|the user doesn't want|apply_patch verification"
+    r"|(?:\w+: ).{0,300}(?:no such file|permission denied|is a directory))",
+    re.IGNORECASE,
+)
+_ESCAPED_BREAK = re.compile(r"\\{1,8}n")
+
+
+@remembered
+def plain(part: Part) -> str:
+    """A result with real line breaks, also where the client wrapped it in JSON."""
+    text = part.text
+    if text.count("\n") * LONG_LINE > len(text):
+        return text
+    if text.startswith(("{", "[")):
+        try:
+            return "\n".join(_json_lines(json.loads(text), ""))
+        except (ValueError, RecursionError):
+            pass
+    return "\n".join(_ESCAPED_BREAK.sub("\n", line) if len(line) > LONG_LINE else line for line in text.split("\n"))
+
+
+def _json_lines(value: Any, label: str) -> Iterator[str]:
+    if isinstance(value, str):
+        yield f"{label}\n{value}".lstrip("\n") if "\n" in value else f"{label} {value}".lstrip()
+        return
+    written = json.dumps(value, ensure_ascii=False)
+    if not isinstance(value, dict | list) or (len(written) <= LONG_LINE and "\\n" not in written):
+        yield f"{label} {written}".lstrip()
+    elif isinstance(value, dict):
+        yield from [label] if label else []
+        for key, item in value.items():
+            yield from _json_lines(item, f"{key}:")
+    else:
+        yield from [label] if label else []
+        for item in value:
+            yield from _json_lines(item, "-")
+
+
+@remembered
+def exit_code(part: Part) -> int | None:
+    found = _EXIT_CODE.search(part.text[:300]) or _EXIT_CODE.search(part.text[-200:])
+    return int(found[1]) if found else None
+
+
+@remembered
+def failed(part: Part) -> bool:
+    return part.failed or bool(exit_code(part)) or bool(_REFUSED.match(part.text))
+
+
+def failing_lines(text: str) -> Iterator[str]:
+    position = 0
+    while found := _FAILURE.search(text, position):
+        start = text.rfind("\n", 0, found.start()) + 1
+        position = text.find("\n", found.start()) + 1 or len(text)
+        yield shortened(text[start:position].rstrip(), LONG_LINE)
+
+
+def shortened(text: str, chars: int) -> str:
+    return text if len(text) <= chars else f"{text[:chars]}…"

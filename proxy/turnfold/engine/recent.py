@@ -1,0 +1,196 @@
+"""Chooses the newest rounds that a fold keeps, for every strategy that removes rounds."""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+from msgspec import Struct
+
+from turnfold.engine import cuts
+from turnfold.engine.steps import steps_of
+from turnfold.engine.strategy import Context
+from turnfold.engine.voices import output_places
+from turnfold.transcript import Action, Part, Place, Transcript, remembered
+
+FULLEST = 0.85
+"""A fold grows past its target up to this share of the room, so that some turns still fit after it."""
+PINNED_RESULT = 200
+"""The tokens left to each result in an old round that stays for a pinned message's sake."""
+MEDIA_GONE = "[turnfold removed an attachment here to fit the context.]"
+
+
+class Needs(Struct, frozen=True):
+    """The tokens that a strategy wants beside the newest rounds."""
+
+    least: int = 0
+    """It would rather cut the newest result than go below this."""
+    wanted: int = 0
+    can_record_newest: bool = False
+    """It can stand in for the newest round too."""
+
+
+class Plan(Struct, frozen=True):
+    """How a fold spends its tokens, after the head."""
+
+    allowance: int
+    newest: int
+    """For the newest round, and whatever is pinned."""
+    keeps_newest: bool = True
+
+
+class Recent(Struct, frozen=True):
+    remove: Sequence[range]
+    texts: dict[Place, str]
+    actions: list[Action]
+    tokens: int
+
+    @property
+    def start(self) -> int:
+        """The index of the first message after all that is removed."""
+        return self.remove[-1].stop if self.remove else 0
+
+
+def plan(history: Transcript, end: int, context: Context, needs: Needs) -> Plan:
+    """From sizes alone, so that the walk and the fold agree."""
+    room, target = context.budget - history.fixed, context.target - history.fixed
+    older = history.rounds_before(end) - 1
+    newest = range(history.cuts[older], end)
+    pinned = _pinned_sums(history)[older]
+    whole = pinned + history.size(newest.start, end)
+    least, wanted = (min(needs.least, room // 2), needs.wanted) if older else (0, 0)
+    if whole + least <= room:
+        beside = max(least, min(wanted, int(FULLEST * room) - whole))
+        return Plan(max(target, whole + beside), whole)
+
+    bare = whole - sum(part.tokens - cuts.LEAST_TOKENS for _, part in _cuttable(history, newest))
+    if bare > room:
+        if needs.can_record_newest and _can_go(history, newest, room - pinned):
+            return Plan(room if needs.least > target else max(target, pinned + room // 2), pinned, keeps_newest=False)
+        return Plan(bare + least, bare)
+    # A cut is needed anyway. It goes deep enough to stand unchanged for the next few requests.
+    allowance = min(room, max((target + room) // 2, bare + least + room // 10))
+    beside = min(max(least, min(wanted, (allowance - bare) // 3)), allowance - bare)
+    return Plan(allowance, allowance - beside)
+
+
+def keep(history: Transcript, context: Context, planned: Plan, tokens: int, most: int | None = None) -> Recent:
+    """The newest round within its plan, and as many before it as fit `tokens` in all."""
+    rounds, pinned = history.rounds, _pinned_sums(history)
+    first = len(rounds) - planned.keeps_newest
+    start = rounds[first].start if planned.keeps_newest else len(history)
+    size = pinned[first] + history.size(start, len(history))
+    texts: dict[Place, str] = {}
+    if planned.keeps_newest and size > planned.newest:
+        texts = _cut(_cuttable(history, rounds[-1]), size - planned.newest, context)
+    elif planned.keeps_newest:
+        first, size = kept_rounds(history, len(history), tokens, most)
+
+    remove = [indices for indices in rounds[:first] if not _is_pinned(history, indices)]
+    size -= sum(history[place].tokens - context.count(text) for place, text in texts.items())
+    for indices in rounds[:first]:
+        for place, part in _cuttable(history, indices) if _is_pinned(history, indices) else ():
+            if part.kind != "media" and part.tokens > PINNED_RESULT:
+                texts[place] = cuts.fitted(part, PINNED_RESULT, context.count)
+    return Recent(remove, texts, _actions(history, texts, context), size)
+
+
+def kept_rounds(history: Transcript, end: int, tokens: int, most: int | None) -> tuple[int, int]:
+    """The number of the oldest round that fits `tokens` with all after it, and their size. The newest always does."""
+    pinned, count = _pinned_sums(history), history.rounds_before(end)
+
+    def size(first: int) -> int:
+        return pinned[first] + history.size(history.cuts[first], end)
+
+    first = count - 1
+    while first > 0 and count - first != most and size(first - 1) <= tokens:
+        first -= 1
+    return first, size(first)
+
+
+def pinned_messages(history: Transcript, indices: range) -> list[int]:
+    """What stays of a round that is removed. Reasoning is only valid before the item that it came with."""
+    messages = history.messages
+    kept: list[int] = []
+    for index in reversed(indices):
+        thinks = bool(messages[index].parts) and all(part.kind == "reasoning" for part in messages[index].parts)
+        if messages[index].pin or (thinks and kept and kept[-1] == index + 1):
+            kept.append(index)
+    return kept
+
+
+def _is_pinned(history: Transcript, indices: range) -> bool:
+    return any(history.messages[index].pin == "round" for index in indices)
+
+
+@remembered
+def _pinned_sums(history: Transcript) -> list[int]:
+    """For each round, the tokens that stay of all rounds before it."""
+
+    def staying(indices: range) -> int:
+        if not any(history.messages[index].pin for index in indices):
+            return 0
+        if not _is_pinned(history, indices):
+            return sum(history.messages[index].tokens for index in pinned_messages(history, indices))
+        long = (part.tokens for _, part in _cuttable(history, indices) if part.kind != "media")
+        return history.size(indices.start, indices.stop) - sum(max(0, tokens - PINNED_RESULT) for tokens in long)
+
+    return [0, *accumulate(map(staying, history.rounds))]
+
+
+def _cuttable(history: Transcript, indices: range) -> Iterator[tuple[Place, Part]]:
+    """What tools returned. A person's words and the model's own are never cut."""
+    for index in indices:
+        parts = history.messages[index].parts
+        from_tool = any(part.kind == "result" for part in parts)
+        for place, part in history.parts([index]):
+            printed = part.kind == "text" and place in output_places(history)
+            returned = part.kind == "result" or (part.kind == "media" and from_tool)
+            if (printed or returned) and part.paths and part.tokens > cuts.LEAST_TOKENS:
+                yield place, part
+
+
+def _can_go(history: Transcript, newest: range, room: int) -> bool:
+    """Whether a ledger can replace the newest round: it is complete, and the person's part is text that fits."""
+    messages = history.messages[newest.start : newest.stop]
+    kinds = [part.kind for message in messages for part in message.parts]
+    said = [
+        part
+        for place, part in history.parts(newest)
+        if history.messages[place[0]].role != "assistant"
+        and part.kind != "result"
+        and place not in output_places(history)
+    ]
+    return (
+        kinds.count("call") == kinds.count("result")
+        and messages[-1].role != "assistant"
+        and not any(message.pin for message in messages)
+        and all(part.kind == "text" for part in said)
+        and sum(part.tokens for part in said) <= room // 3
+    )
+
+
+def _cut(cuttable: Iterator[tuple[Place, Part]], excess: int, context: Context) -> dict[Place, str]:
+    """Free `excess` tokens. Small results stay whole and the large ones share the rest evenly."""
+    parts = dict(cuttable)
+    written = sorted((item for item in parts.items() if item[1].kind != "media"), key=lambda item: item[1].tokens)
+    room = sum(part.tokens for _, part in written) - excess
+    texts = {}
+    for place, part in parts.items():
+        if part.kind == "media" and room < sum(min(part.tokens, PINNED_RESULT) for _, part in written):
+            texts[place] = MEDIA_GONE
+            room += part.tokens - cuts.LEAST_TOKENS
+    for done, (place, part) in enumerate(written):
+        share = max(cuts.LEAST_TOKENS, room // (len(written) - done))
+        if part.tokens > share:
+            texts[place] = cuts.fitted(part, share, context.count)
+        room -= min(part.tokens, share)
+    return texts
+
+
+def _actions(history: Transcript, texts: dict[Place, str], context: Context) -> list[Action]:
+    steps = {step.place: step for step in steps_of(history, context.tools)} if texts else {}
+    return [
+        steps[place].action("cut-to-fit", text)
+        if place in steps
+        else Action(place[0], "cut-to-fit", history[place].name or "output", "", len(history[place].text), len(text))
+        for place, text in sorted(texts.items())
+    ]

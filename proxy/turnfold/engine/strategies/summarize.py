@@ -1,0 +1,53 @@
+"""`summarize`: a model's summary stands in for old rounds, beside the person's words and exact names."""
+
+from typing import Literal
+
+from pydantic import Field, SecretStr
+
+from turnfold.engine import ledger
+from turnfold.engine.sizes import Tokens
+from turnfold.engine.strategies.auto import Auto, AutoOptions
+from turnfold.engine.strategy import Context, Fold
+from turnfold.errors import SummaryFailed
+from turnfold.transcript import Transcript
+
+SUMMARY_SHARE = 0.6
+"""Of the room that the person's words and the newest rounds leave. The index of names gets the rest."""
+SHORTEST_SUMMARY = 60
+
+
+class SummarizeOptions(AutoOptions):
+    model: str | None = Field(default=None, description="The summariser. By default, the request's own model.")
+    upstream: str | None = Field(
+        default=None, description="Where it runs. The caller's key never goes to another upstream."
+    )
+    api_key: SecretStr | None = Field(
+        default=None, description="A key for it, in place of the caller's or the upstream's."
+    )
+    dialect: Literal["chat", "responses", "messages"] | None = Field(
+        default=None, description="Its API. By default the request's own, or `chat` on another upstream."
+    )
+    prompt: str | None = Field(default=None, description="Instructions in place of the built-in ones.")
+    max_summary_tokens: Tokens = Field(default=2000, description="A longer answer is refused.")
+    context_window: Tokens | None = Field(default=None, description="Its window, where turnfold cannot find that out.")
+    timeout: float = Field(
+        default=120, gt=0, description="Seconds for one fold's summary, before the ledger takes over."
+    )
+
+
+class Summarize(Auto):
+    """One model call a fold. The summary is stored, so the prefix stays the same until the next fold."""
+
+    Options = SummarizeOptions
+    options: SummarizeOptions
+
+    def fold(self, history: Transcript, context: Context) -> Fold:
+        return self._with_ledger(history, context)
+
+    def summary_span(self, history: Transcript, context: Context) -> tuple[int, int] | None:
+        kept = self._recent(history, context)
+        room = context.allowance - history.fixed - kept.tokens - ledger.words_tokens(history, kept.start, context)
+        tokens = min(self.options.max_summary_tokens, int(SUMMARY_SHARE * room))
+        if kept.remove and tokens < min(SHORTEST_SUMMARY, self.options.max_summary_tokens):
+            raise SummaryFailed("the budget leaves no room for a summary")
+        return (kept.start, tokens) if kept.remove else None
