@@ -1,0 +1,137 @@
+"""The record of one request."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from turnfold.transcript import Action
+
+
+class Size(Struct, frozen=True):
+    messages: int = 0
+    offer: int = 0
+    total: int = 0
+
+
+class Window(Struct, frozen=True):
+    """What fills the request that goes upstream."""
+
+    head: int = 0
+    offer: int = 0
+    ledger: int = 0
+    recent: int = 0
+
+
+class SummariserUse(Struct, frozen=True):
+    model: str
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+    elapsed_ms: float = 0
+
+
+class Fallback(Struct, frozen=True):
+    strategy: str
+    reason: str
+
+
+class Report(Struct, kw_only=True):
+    """Token figures are estimates of the provider's count: the counter's, times `calibration`."""
+
+    conversation: str = ""
+    """The same for every request of a conversation, across folds."""
+    dialect: str
+    model: str
+    upstream: str = ""
+    strategy: str
+    fold: Literal["none", "new", "reused"] = "none"
+    skipped: str | None = None
+    """Why the request was not looked at, or could not be compacted."""
+    shadow: bool = False
+    round: int = 0
+
+    budget: int | None = None
+    budget_source: str | None = None
+    target: int | None = None
+    method: str = ""
+    calibration: float = 1
+    before: Size = Size()
+    after: Size = Size()
+    freed_tokens: int = 0
+    freed_percent: float = 0
+    fits: bool = True
+    blocked_by: str | None = None
+    window: Window = Window()
+    messages_before: int = 0
+    messages_after: int = 0
+
+    fold_point: int | None = None
+    """The number of messages that the fold covers. The fields down to `refused` tell of those."""
+    passes: Mapping[str, int] = {}
+    actions: Sequence[Action] = ()
+    stats: Mapping[str, Mapping[str, Any]] = {}
+    input_pairing: Mapping[str, Any] | None = None
+    pairing: Mapping[str, Any] | None = None
+    refused: bool = False
+    """The guard refused a strategy's output."""
+    fallbacks: Sequence[Fallback] = ()
+    summariser: SummariserUse | None = None
+    recoveries: int = 0
+    """How often the provider has refused this request so far."""
+    warnings: Sequence[str] = ()
+    elapsed_ms: float = 0
+
+    @property
+    def is_notable(self) -> bool:
+        """Whether there is anything to say. A request that simply fits is not logged."""
+        return self.fold != "none" or not self.fits or bool(self.skipped or self.fallbacks or self.recoveries)
+
+    def to_dict(self) -> dict[str, Any]:
+        return dict(json.loads(json.dumps(msgspec.to_builtins(self)))) | {"lines": self.lines()}
+
+    def lines(self) -> list[str]:
+        """For people to read: one line, and one more for each thing that went wrong."""
+        name = " ".join(filter(None, ["[shadow]" * self.shadow, printable(self.model), self.conversation[:8]]))
+        if self.skipped:
+            return [f"{name}: sent untouched, because {self.skipped}"]
+        done = {"none": "no fold", "new": f"new {self.strategy} fold", "reused": "fold reused"}[self.fold]
+        if self.fold == "new" and (passes := [f"{name} {count}" for name, count in self.passes.items() if count]):
+            done += f" ({', '.join(passes)})"
+        budget = f"budget {self.budget:,} from {self.budget_source}" if self.budget else "no budget"
+        sizes = f"{self.before.total:,} → {self.after.total:,} estimated tokens (-{self.freed_percent:.0f}%)"
+        retry = f", retry {self.recoveries}" if self.recoveries else ""
+        lines = [f"{name}: {sizes}, {budget}, {done}{retry}, {self.elapsed_ms:.0f} ms"]
+        if self.fold != "reused":
+            lines += [f"{fallback.strategy} gave way: {fallback.reason}" for fallback in self.fallbacks]
+        if not self.fits:
+            lines[0] += ", OVER BUDGET"
+        return [*lines, *self.warnings]
+
+    def headers(self) -> dict[str, str]:
+        if self.skipped:
+            return {"X-Turnfold-Fold": "skipped"}
+        headers = {
+            "X-Turnfold-Fold": self.fold,
+            "X-Turnfold-Conversation": self.conversation,
+            "X-Turnfold-Tokens-Before": str(self.before.total),
+            "X-Turnfold-Tokens-After": str(self.after.total),
+        }
+        if self.budget:
+            headers |= {"X-Turnfold-Budget": str(self.budget), "X-Turnfold-Fits": str(self.fits).lower()}
+        if self.fold != "none":
+            headers["X-Turnfold-Strategy"] = self.strategy
+        if self.recoveries:
+            headers["X-Turnfold-Recoveries"] = str(self.recoveries)
+        if self.shadow:
+            headers["X-Turnfold-Shadow"] = "true"
+        return headers
+
+
+def printable(text: str, chars: int = 200) -> str:
+    """A name from a request, made safe for a terminal, a log line and any encoder."""
+    text = text[:chars]
+    return text if text.isprintable() else "".join(char if char.isprintable() else "\ufffd" for char in text)

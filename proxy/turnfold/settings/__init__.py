@@ -1,0 +1,1 @@
+"""The YAML file as pydantic models, and the policy that they give each model."""

@@ -1,0 +1,73 @@
+"""Finds strategies and counters by the names that users give them."""
+
+import pkgutil
+from functools import cache
+from typing import Any
+
+from turnfold import tokens
+from turnfold.engine.strategies import BUILT_IN
+from turnfold.engine.strategy import Strategy
+from turnfold.errors import ConfigError
+from turnfold.settings.problems import suggestion
+from turnfold.tokens import Counter, MediaCosts
+
+ENTRY_POINTS = "turnfold.strategies"
+ENCODINGS = {"o200k": "o200k_base", "cl100k": "cl100k_base"}
+CHARS_PER_TOKEN = 4
+
+
+def strategy_class(name: str) -> type[Strategy]:
+    if name.lower() in BUILT_IN:
+        return BUILT_IN[name.lower()]
+    found = _imported(name if ":" in name else _entry_point(name))
+    if not isinstance(found, type) or Strategy not in found.__mro__:
+        raise ConfigError(f"{name} is not a subclass of turnfold.Strategy")
+    return found
+
+
+@cache
+def counter(name: str, media: MediaCosts) -> Counter:
+    """One object for equal settings, so that their models share what is already counted."""
+    kind, _, detail = name.partition(":")
+    kind = kind.lower()
+    if kind in ENCODINGS and not detail:
+        found = Counter(ENCODINGS[kind], tokens.bundled(ENCODINGS[kind]), media)
+    elif kind == "chars":
+        per_token = _positive(detail) if detail else CHARS_PER_TOKEN
+        found = Counter(f"characters/{per_token:g}", tokens.by_characters(per_token), media)
+    elif kind == "huggingface" and detail:
+        found = Counter("huggingface", tokens.hugging_face(detail), media)
+    elif detail:
+        found = Counter(name, _imported(name), media)
+    else:
+        raise ConfigError(f"unknown counter {name!r}; {suggestion(name, [*ENCODINGS, 'chars', 'huggingface:NAME'])}")
+    try:
+        # Also loads the tables, which would otherwise hold up the first request and every stream beside it.
+        works = isinstance(found("Hello, world."), int)
+    except Exception as fault:
+        raise ConfigError(f"the counter {name} failed on a sample text: {fault!r}") from fault
+    if not works:
+        raise ConfigError(f"the counter {name} must take a text and return an int")
+    return found
+
+
+def _positive(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not float(text):
+        raise ConfigError(f"expected characters per token, such as chars:3.5, not {text!r}")
+    return float(text)
+
+
+def _entry_point(name: str) -> str:
+    from importlib.metadata import entry_points  # slow to import, and seldom needed
+
+    registered = {point.name: point.value for point in entry_points(group=ENTRY_POINTS)}
+    if name not in registered:
+        raise ConfigError(f"unknown strategy {name!r}; {suggestion(name, [*BUILT_IN, *registered])}")
+    return registered[name]
+
+
+def _imported(name: str) -> Any:
+    try:
+        return pkgutil.resolve_name(name)
+    except Exception as fault:  # importing runs the user's code
+        raise ConfigError(f"cannot import {name}: {fault}; install it beside turnfold, or set PYTHONPATH") from fault

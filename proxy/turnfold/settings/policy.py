@@ -1,0 +1,116 @@
+"""Resolves a model's name to all that applies to its requests."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from typing import Any
+
+from msgspec import Struct
+from pydantic import ValidationError
+
+from turnfold.engine.strategies import BUILT_IN
+from turnfold.engine.strategies.summarize import SummarizeOptions
+from turnfold.engine.strategy import Strategy
+from turnfold.engine.tools import Vocabulary
+from turnfold.errors import ConfigError
+from turnfold.settings import plugins
+from turnfold.settings.models import ModelSettings, Settings
+from turnfold.settings.problems import BadSetting, KeyPath, from_validation, suggestion
+from turnfold.tokens import Counter, MediaCosts
+
+
+class Policy(Struct, frozen=True, eq=False):
+    settings: ModelSettings
+    upstream: str
+    """Empty where no upstream is needed, as in the library."""
+    strategy_name: str
+    strategy: Strategy
+    counter: Counter
+    tools: Vocabulary
+    signature: str
+    """All that a fold depends on, other than the history and the sizes."""
+
+
+class Policies:
+    """Checked settings. Making one loads every counter and strategy, so that mistakes stop start-up."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.default = self._policy(ModelSettings(), ("defaults",))
+        self.by_name = {name: self._policy(own, ("models", name)) for name, own in settings.models.items()}
+        self._lowered = {name.lower(): policy for name, policy in self.by_name.items()}
+
+    def __iter__(self) -> Iterator[Policy]:
+        return iter((self.default, *self.by_name.values()))
+
+    def for_model(self, model: str) -> Policy:
+        name = model[:1000].lower()
+        globbed = (policy for pattern, policy in self._lowered.items() if fnmatchcase(name, pattern))
+        return self._lowered.get(name) or next(globbed, self.default)
+
+    def _policy(self, own: ModelSettings, path: KeyPath) -> Policy:
+        settings = _merged(self.settings.defaults, own)
+        upstream = settings.upstream or default_upstream(self.settings)
+        with _under(*path, "upstream"):
+            self._check_upstream(upstream)
+        with _under(*path, "strategy"):
+            kind = plugins.strategy_class(settings.strategy)
+        try:
+            options = kind.Options.model_validate(settings.options)
+        except ValidationError as failure:
+            raise from_validation(failure, kind.Options, (*path, "options")) from None
+        if isinstance(options, SummarizeOptions) and options.upstream:
+            with _under(*path, "options", "upstream"):
+                self._check_upstream(options.upstream)
+        with _under(*path, "strategy"):
+            strategy = _made(kind, options)
+        with _under(*path, "counter"):
+            counter = plugins.counter(settings.counter, MediaCosts(**settings.media.model_dump()))
+
+        name = settings.strategy.lower() if settings.strategy.lower() in BUILT_IN else settings.strategy
+        kinds: dict[Any, list[str]] = settings.tools.model_dump(exclude={"exempt"})
+        shape = settings.model_dump(include={"counter", "media", "tools", "compact_to"})
+        signature = json.dumps([name, options.model_dump(mode="json"), shape], sort_keys=True)
+        return Policy(settings, upstream, name, strategy, counter, Vocabulary(kinds, settings.tools.exempt), signature)
+
+    def _check_upstream(self, name: str) -> None:
+        known = self.settings.upstreams
+        if name and name not in known:
+            raise ConfigError(f"no upstream is named {name!r}; {suggestion(name, known)}")
+        if known and not name:
+            raise ConfigError(f"name the upstream for models that have none; choose from {', '.join(known)}")
+
+
+def default_upstream(settings: Settings) -> str:
+    names = list(settings.upstreams)
+    return settings.defaults.upstream or (names[0] if len(names) == 1 else "default" if "default" in names else "")
+
+
+def _merged(defaults: ModelSettings, own: ModelSettings) -> ModelSettings:
+    changes = {key: getattr(own, key) for key in own.model_fields_set}
+    if changes.get("strategy", defaults.strategy).lower() == defaults.strategy.lower():
+        changes["options"] = defaults.options | own.options
+    else:
+        changes["options"] = own.options
+    if own.context_window:
+        # The model's own window says more than a budget meant for all.
+        changes["budget"] = own.budget
+    for key in ("media", "tools"):
+        changes[key] = getattr(defaults, key).model_copy(update=getattr(own, key).model_dump(exclude_unset=True))
+    return defaults.model_copy(update=changes)
+
+
+def _made(kind: type[Strategy], options: Any) -> Strategy:
+    try:
+        return kind(options)
+    except Exception as fault:  # the user's code
+        raise ConfigError(f"cannot make {kind.__name__}: {fault}") from fault
+
+
+@contextmanager
+def _under(*path: str | int) -> Iterator[None]:
+    try:
+        yield
+    except ConfigError as fault:
+        raise BadSetting((path, str(fault))) from None
