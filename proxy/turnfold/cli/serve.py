@@ -1,0 +1,56 @@
+"""`turnfold serve`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from turnfold.cli import options
+
+if TYPE_CHECKING:
+    from turnfold.settings.policy import Policies
+
+
+@click.command()
+@options.config
+@options.upstream
+@click.option("--host", help="The address to listen on.  [default: 127.0.0.1]")
+@click.option("--port", type=int, help="The port to listen on.  [default: 8787]")
+@options.budget
+@options.strategy
+@options.state_dir
+@options.shadow
+def serve(config: Path | None, **flags: Any) -> None:
+    """Run the proxy. Then set your agent's base URL to http://127.0.0.1:8787/v1.
+
+    \b
+    Examples:
+      turnfold serve --upstream https://api.openai.com/v1
+      turnfold serve --upstream http://127.0.0.1:8080/v1 --budget 32k
+      turnfold serve --config turnfold.yaml --shadow
+    """
+    from turnfold.reports.log import logging_to
+    from turnfold.server.running import run
+    from turnfold.settings.loading import load
+
+    policies = load(config, **flags)
+    with logging_to(policies.settings.reports.file):
+        run(_serve(policies))
+
+
+async def _serve(policies: "Policies") -> None:
+    from turnfold.reports.log import log
+    from turnfold.server.running import serving, until_signal
+
+    async with serving(policies) as origin:
+        targets = ", ".join(upstream.url for upstream in policies.settings.upstreams.values())
+        mode = " in shadow mode" if policies.settings.shadow else ""
+        log.info(
+            "turnfold forwards to %s%s. Base URL: %s/v1 Dashboard: %s/turnfold/",
+            targets,
+            mode,
+            origin,
+            origin,
+        )
+        await until_signal()
+        log.info("stopping once running requests have finished; signal again to stop now")

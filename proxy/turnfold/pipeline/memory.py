@@ -1,0 +1,93 @@
+"""What the proxy remembers, and the keys that it is filed under. No record holds a credential.
+
+These records are the store's format. A field may be added with a default; none may change its meaning.
+"""
+
+import hashlib
+from collections.abc import Sequence
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from turnfold.dialects.reader import DIGEST_BYTES, Request
+from turnfold.engine.points import FoldPoint
+from turnfold.pipeline.budgets import Limit
+from turnfold.reports.report import Fallback
+
+Record = TypeVar("Record")
+
+
+class ModelRecord(Struct, frozen=True):
+    """For one caller and one model, so that no caller can shrink another's budget."""
+
+    calibration: float = 1
+    limit: Limit | None = None
+    limit_expires: float = 0
+    window: int | None = None
+    """What the upstream reported when the limit was learned. A restart with another window voids the limit."""
+
+
+class ConversationRecord(Struct, frozen=True):
+    calibration: float | None = None
+    folded: bool = False
+    room: int | None = None
+    """The room of its last large request."""
+    max_output: int | None = None
+    drops_thinking: bool = False
+
+
+class Summary(Struct, frozen=True):
+    text: str = ""
+    watermark: int = 0
+    """It tells of the messages before this index."""
+
+
+class FoldRecord(Struct, frozen=True):
+    point: FoldPoint
+    size: int = 0
+    summary: Summary = Summary()
+    uses_summary: bool = False
+    """If not, the summary is only carried on to the next fold."""
+    failed: tuple[Fallback, ...] = ()
+
+    @property
+    def counted(self) -> FoldPoint:
+        return msgspec.structs.replace(self.point, restart=max(self.point.restart, self.size))
+
+
+def decode(kind: type[Record], stored: bytes) -> Record | None:
+    """A record that cannot be read is as good as forgotten."""
+    try:
+        return msgspec.json.decode(stored, type=kind) if stored else None
+    except msgspec.DecodeError:
+        return None
+
+
+class Keys:
+    """A fold is filed under a hash of the whole prefix that it replaces, so it applies to no other."""
+
+    def __init__(self, caller: bytes, url: str, request: Request, signature: str, shadow: bool) -> None:
+        envelope, history = request.envelope, request.history
+        scope = hashlib.sha256(caller + ascii((url, envelope.model)).encode())
+        self.model = f"model:{scope.hexdigest()}"
+        # A shadow's folds were never sent, so a live proxy must not go on from them.
+        scope.update(f"{envelope.dialect.name} {shadow}".encode() + request.preamble_digest)
+        self._scope, self._signature, self._messages = scope.copy(), signature, history.messages
+        scope.update(b"".join([message.digest for message in history.messages[: history.head_end]]))
+        self.conversation = f"conversation:{scope.hexdigest()}"
+
+    @property
+    def conversation_id(self) -> str:
+        return self.conversation[-16:]
+
+    def folds(self, ends: Sequence[int]) -> list[str]:
+        """The key of a fold at each of `ends`, which ascend."""
+        running, keys, start = self._scope.copy(), [], 0
+        running.update(self._signature.encode())
+        digests = b"".join([message.digest for message in self._messages])
+        for end in ends:
+            running.update(digests[start * DIGEST_BYTES : end * DIGEST_BYTES])
+            keys.append(f"fold:{running.hexdigest()}")
+            start = end
+        return keys

@@ -1,0 +1,85 @@
+"""Fills in the report of a request."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import asdict
+
+from turnfold.dialects.reader import Envelope, Request
+from turnfold.engine.points import Walk
+from turnfold.pipeline.budgets import Budget
+from turnfold.pipeline.compactor import Made
+from turnfold.reports.report import Report, Size, Window, printable
+from turnfold.settings.policy import Policy
+from turnfold.transcript import Message, Transcript
+
+
+def blank(envelope: Envelope, policy: Policy) -> Report:
+    return Report(
+        dialect=envelope.dialect.name,
+        model=printable(envelope.model),
+        upstream=policy.upstream,
+        strategy=policy.strategy_name,
+        method=f"estimate by {policy.counter.method}",
+    )
+
+
+def fill(
+    report: Report, request: Request, budget: Budget, walk: Walk, sent: Sequence[Message], made: Made | None
+) -> int:
+    """Add the sizes and the fold. Returns the tokens that go upstream, in the counter's count."""
+
+    def scaled(tokens: int) -> int:
+        return round(tokens * report.calibration)
+
+    history = request.history
+    head = history.messages[: history.head_end]
+    offer = history.offer + sum(message.tokens for message in head if message.pin and message.parts[0].kind == "offer")
+    total = history.tokens if made is None else history.offer + history.preamble + sum([m.tokens for m in sent])
+    ledger = (
+        sum(m.tokens for m in sent[: history.head_end + (history.task is None)]) - history.size(0, history.head_end)
+        if made and made.edits.ledger
+        else 0
+    )
+
+    report.round = len(history.starts) + 1
+    report.budget, report.budget_source = budget.tokens, budget.source
+    report.before = Size(scaled(history.tokens) - scaled(offer), scaled(offer), scaled(history.tokens))
+    report.after = Size(scaled(total) - scaled(offer), scaled(offer), scaled(total))
+    report.window = Window(
+        scaled(history.fixed - offer),
+        scaled(offer),
+        scaled(ledger),
+        scaled(max(0, total - history.fixed - ledger)),
+    )
+    report.messages_before, report.messages_after = len(history), len(sent)
+    if budget.tokens:
+        report.target = scaled(history.fixed + walk.limits.target)
+        report.fits = report.after.total <= budget.tokens
+    if not report.fits:
+        report.blocked_by = _obstacle(report, history, walk)
+    if made:
+        _add_fold(report, made)
+    return total
+
+
+def _add_fold(report: Report, made: Made) -> None:
+    report.strategy, report.fold_point = made.strategy, made.point.end
+    report.freed_tokens = report.before.total - report.after.total
+    report.freed_percent = round(100 * report.freed_tokens / report.before.total, 1)
+    report.passes, report.actions = made.fold.passes, made.fold.actions
+    report.stats = {made.strategy: made.fold.stats}
+    report.input_pairing, report.pairing = map(asdict, made.pairings)
+    report.fallbacks = (*report.fallbacks, *made.fallbacks)
+    report.refused = any(fallback.reason.startswith("the guard") for fallback in made.fallbacks)
+    report.warnings = (*report.warnings, *made.fold.warnings)
+
+
+def _obstacle(report: Report, history: Transcript, walk: Walk) -> str:
+    if walk.limits.floored or not history.starts:
+        return (
+            f"the head ({report.window.head:,} tokens) and the offer ({report.window.offer:,}) leave no room in a "
+            f"budget of {report.budget:,}; raise the budget, or shorten the prompt or the list of tools"
+        )
+    if walk.strategy.removes_rounds:
+        return "the newest round cannot be cut further: calls and a person's newest message always go whole"
+    return "this strategy removes no message, and what is left is recent, named or no tool result; `auto` would fit"

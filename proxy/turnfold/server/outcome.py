@@ -1,0 +1,14 @@
+"""What observers such as the metrics and the dashboard get when a request has ended."""
+
+from msgspec import Struct
+
+from turnfold.dialects.base import Usage
+from turnfold.pipeline.exchange import Exchange
+
+
+class Outcome(Struct, frozen=True):
+    exchange: Exchange
+    """Holds the bodies: take what you need of it, and let it go."""
+    status: int | None
+    """None if the client left before the reply began."""
+    usage: Usage | None

@@ -1,0 +1,95 @@
+"""Starts the proxy on its port, and stops it without cutting a stream."""
+
+import asyncio
+import gc
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+from aiohttp import web
+from yarl import URL
+
+from turnfold.errors import ConfigError
+from turnfold.pipeline.upstreams import LONGEST_HEADER
+from turnfold.server.app import make_app
+from turnfold.server.intercept import Observer
+from turnfold.settings.models import Settings
+from turnfold.settings.policy import Policies
+
+BACKLOG = 2048
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+Result = TypeVar("Result")
+
+
+@asynccontextmanager
+async def serving(policies: Policies, observers: Sequence[Observer] = ()) -> AsyncIterator[str]:
+    """Yields the proxy's origin. On leaving, new connections are refused and running requests may finish."""
+    listen = policies.settings.listen
+    _refuse_loop(policies.settings)
+    runner = web.AppRunner(
+        make_app(policies, observers),
+        access_log=None,
+        auto_decompress=False,
+        handler_cancellation=True,
+        max_field_size=LONGEST_HEADER,
+        max_line_size=LONGEST_HEADER,
+        shutdown_timeout=listen.shutdown_timeout,
+    )
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, listen.host, listen.port, backlog=BACKLOG).start()
+        except OSError as fault:
+            cause = fault.strerror if isinstance(fault, socket.gaierror) else str(fault).rpartition(": ")[2]
+            raise ConfigError(f"cannot listen on {listen.host}:{listen.port}: {cause}; try --port or --host") from None
+        yield str(URL.build(scheme="http", host=listen.host, port=runner.addresses[0][1]))
+    finally:
+        await runner.cleanup()
+
+
+async def until_signal() -> None:
+    """Wait for SIGINT or SIGTERM. A second one ends the process at once."""
+    loop, signalled = asyncio.get_running_loop(), asyncio.Event()
+
+    def stop(*_: object) -> None:
+        for number in STOP_SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        loop.call_soon_threadsafe(signalled.set)
+
+    for number in STOP_SIGNALS:
+        signal.signal(number, stop)
+    await signalled.wait()
+
+
+def run(main: Coroutine[Any, Any, Result]) -> Result:
+    """Run a process whose main job is the proxy."""
+    # Streams wait for the interpreter while a fold runs in a thread, so it changes hands sooner.
+    sys.setswitchinterval(0.001)
+    # A full collection stops every stream. This keeps start-up's objects out of it, and makes it rarer.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 100)
+    if sys.platform == "win32":
+        return asyncio.run(main)
+    import resource
+
+    import uvloop
+
+    # Each stream holds two sockets, and the usual soft limit is 1,024 files or fewer.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240) if hard > 0 else 10_240), hard))
+    return uvloop.run(main)
+
+
+def _refuse_loop(settings: Settings) -> None:
+    listen = settings.listen
+    for name, upstream in settings.upstreams.items():
+        url = URL(upstream.url)
+        is_here = url.host == listen.host or (
+            url.host in ("localhost", "127.0.0.1") and listen.host in ("localhost", "127.0.0.1", "0.0.0.0")
+        )
+        if url.port == listen.port and is_here:
+            raise ConfigError(f"the upstream {name!r} is this proxy itself; give it the provider's URL")
