@@ -1,0 +1,1 @@
+"""What the tests share: conversations, a strict scripted provider, and a running proxy."""
