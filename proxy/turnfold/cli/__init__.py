@@ -1,14 +1,24 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import pkgutil
+from importlib import import_module
 from typing import Any
 
 import click
 
-from turnfold.cli.serve import serve
 from turnfold.errors import TurnfoldError
 
 
 class _Commands(click.Group):
+    """Each public module of this package holds the command of its name."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(__path__) if not module.name.startswith("_")]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        known = cmd_name in self.list_commands(ctx)
+        return getattr(import_module(f"{__name__}.{cmd_name}"), cmd_name) if known else None
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -27,6 +37,3 @@ def main() -> None:
       turnfold serve --upstream https://api.openai.com/v1
       turnfold run -- codex exec "fix the failing test"
     """
-
-
-main.add_command(serve)

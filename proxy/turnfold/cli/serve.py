@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from turnfold.cli import options
+from turnfold.cli import _options as options
 
 if TYPE_CHECKING:
     from turnfold.settings.policy import Policies
