@@ -1,0 +1,64 @@
+"""Decides what becomes of a request that is meant for an upstream: refused, compacted or passed through."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import unquote
+
+from aiohttp import web
+
+from turnfold.dialects import CHAT, MESSAGES, RESPONSES, Dialect
+from turnfold.errors import HttpError
+from turnfold.pipeline.callers import VIA, Inbound
+from turnfold.pipeline.services import Services
+from turnfold.server.access import Gate
+from turnfold.server.bodies import Body, Buffers
+from turnfold.server.intercept import Observer, intercept
+from turnfold.server.passing import pass_through
+
+# `/threads/ID/messages` and the like belong to other APIs.
+_ENDPOINT = re.compile(
+    r"(?:.*(?P<chat>/chat/completions)"
+    r"|(?:.*/v1|/openai)?(?:(?P<responses>/responses)(?P<a>/input_tokens)?|(?P<messages>/messages)(?P<b>/count_tokens)?))/?"
+)
+
+
+async def forward(
+    request: web.Request, gate: Gate, buffers: Buffers, services: Services, observers: Sequence[Observer]
+) -> web.StreamResponse:
+    url = request.rel_url
+    inbound = Inbound(url.raw_path, url.raw_query_string, request.headers)
+    endpoint = _ENDPOINT.fullmatch(inbound.path)
+    dialect = _dialect(endpoint, request)
+    try:
+        gate.check_page(request)
+        _check_way(request, inbound)
+        with Body(buffers) as body:
+            if endpoint and request.method == "POST":
+                only_counts = bool(endpoint["a"] or endpoint["b"])
+                return await intercept(request, inbound, body, dialect, services, observers, only_counts=only_counts)
+            return await pass_through(request, inbound, body, services)
+    except HttpError as error:
+        return refusal(error, dialect)
+
+
+def refusal(error: HttpError, dialect: Dialect = CHAT) -> web.Response:
+    # SDKs retry every 5xx unless told otherwise, and a loop would only go round again.
+    advice = {503: {"Retry-After": "1"}, 508: {"X-Should-Retry": "false"}}.get(error.status, {})
+    return web.json_response(dialect.error(error), status=error.status, headers={"Via": VIA, **advice})
+
+
+def _dialect(endpoint: re.Match[str] | None, request: web.Request) -> Dialect:
+    if not endpoint:
+        return MESSAGES if "anthropic-version" in request.headers else CHAT
+    return CHAT if endpoint["chat"] else RESPONSES if endpoint["responses"] else MESSAGES
+
+
+def _check_way(request: web.Request, inbound: Inbound) -> None:
+    headers = request.headers
+    if any(VIA in via for via in headers.getall("Via", ())):
+        raise HttpError(508, "proxy_loop", "the upstream leads back to this proxy itself; give it the provider's URL")
+    if headers.get("Upgrade", "").lower() == "websocket":
+        # Codex falls back to HTTP at once on this status, and only after several tries on any other.
+        raise HttpError(426, "websocket_unsupported", "WebSockets are not proxied; use HTTP")
+    if not inbound.path.startswith("/") or ".." in re.split(r"[/\\;]", unquote(inbound.path)):
+        raise HttpError(400, "invalid_path", "the path may not leave the upstream's base URL")
