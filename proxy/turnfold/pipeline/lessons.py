@@ -12,7 +12,8 @@ from turnfold.dialects.refusals import Refusal
 from turnfold.pipeline import calibration
 from turnfold.pipeline.budgets import Limit, Reply
 from turnfold.pipeline.calibration import Reading, Trend
-from turnfold.pipeline.memory import ConversationRecord, Keys, ModelRecord, decode
+from turnfold.pipeline.memory import Keys, decode
+from turnfold.pipeline.records import ConversationRecord, ModelRecord
 from turnfold.store import Store
 
 LIMIT_SECONDS = 6 * 3600
