@@ -1,0 +1,87 @@
+import asyncio
+import os
+import re
+import signal
+import subprocess
+
+import pytest
+from msgspec.structs import replace
+
+from tests.support.proxy import TURNFOLD, new_session
+from turnfold.demo import tasks
+from turnfold.demo.provider import WINDOW
+from turnfold.demo.show import show
+from turnfold.demo.stage import open_stage
+from turnfold.demo.verdict import checks
+from turnfold.dialects.base import Usage
+from turnfold.pipeline import catalogue
+
+
+@pytest.fixture
+async def stage():
+    async with open_stage(port=0, strategy=None) as opened:
+        yield opened
+
+
+def test_demo_passes_its_checks_in_any_folder_and_leaves_nothing_behind(tmp_path):
+    folders = dict.fromkeys(("HOME", "TMPDIR", "XDG_STATE_HOME"), str(tmp_path))
+
+    done = subprocess.run([*TURNFOLD, "demo"], cwd=tmp_path, env=os.environ | folders, capture_output=True, text=True)
+
+    assert (done.returncode, done.stderr) == (0, "")
+    assert re.findall("[✓✗]", done.stdout) == ["✓"] * 4
+    assert "maximum context length" in " ".join(done.stdout.split())
+    assert [line for line in done.stdout.split("\n") if len(line) > 80 or line != line.rstrip()] == []
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("strategy", "finding"), [("trim", "✗ The correction from round 7 is missing"), ("auto", "<past-user>\nNo, keep")]
+)
+async def test_the_outcome_is_measured(strategy, finding, capsys):
+    worked = await show(serve=False, show_fold=True, port=0, strategy=strategy)
+
+    assert worked is (strategy == "auto")
+    assert finding in capsys.readouterr().out
+
+
+async def test_each_check_can_fail(stage):
+    stopped = await stage.run(tasks.fix_header_limit, through_proxy=False)
+    finished = await stage.run(tasks.fix_header_limit)
+
+    assert [check.passed for check in checks(finished, stopped)] == [False, False]
+    assert [check.passed for check in checks(stopped, replace(finished, reports=[]))] == [True, True, True, False]
+
+
+async def test_the_command_fails_until_the_copy_is_edited(stage):
+    run = await stage.run(tasks.fix_header_limit)
+
+    results = {
+        m["tool_call_id"]: m["content"] for p in run.seen.answered for m in p.messages[-1:] if m["role"] == "tool"
+    }
+    before, after = (text for text in results.values() if "Exit code" in text)
+    assert before.endswith("got more than 100 headers\nExit code: 1")
+    assert after == "passed: 150 headers read\nExit code: 0"
+
+
+@pytest.mark.parametrize(("task", "folds"), [(tasks.review_logging, True), (tasks.explain_nan, False)])
+async def test_further_conversations_finish_on_a_model_with_prices(stage, task, folds):
+    run = await stage.run(task)
+
+    assert (run.error, run.seen.refused) == (None, [])
+    assert any(report.fold == "new" for report in run.reports) is folds
+    assert max(prompt.tokens for prompt in run.seen.answered) < WINDOW
+    assert catalogue.cost(run.seen.task.model, stage.provider_url, Usage(input=1000, output=10)) > 0
+
+
+async def test_serve_stays_open_until_it_is_stopped():
+    demo = await asyncio.create_subprocess_exec(*TURNFOLD, "demo", "--serve", stdout=subprocess.PIPE)
+    try:
+        output = await asyncio.wait_for(demo.stdout.readuntil(b"Ctrl-C"), 120)
+        origin = re.search(r"(http://\S+)/turnfold/", output.decode())[1]
+        async with new_session() as http, http.post(f"{origin}/v1/chat/completions", json={}) as stranger:
+            assert (stranger.status, (await stranger.json())["error"]["code"]) == (400, "unknown_script")
+    finally:
+        demo.send_signal(signal.SIGINT)
+
+    assert await demo.wait() == 0
