@@ -8,20 +8,24 @@ from typing import Any
 from turnfold.transcript import Part, remembered
 
 LONG_LINE = 400
+DEEPEST_JSON = 8
+"""Deeper values stay on one line. Each level is written out once more, so the depth multiplies the time."""
 
 # Named conventions of test runners and compilers. Bare keywords would match passing lines too.
+# Each branch starts with a fixed character, which lets `re` skip most of a text.
 _FAILURE = re.compile(
-    r"""^[ \t]{0,40}(?:not\ ok\b | (?:---\ )?(?:FAIL|FAILED|ERROR|ERR)\b | [✗✘✖×⨯]\s | npm\ (?:ERR!|error)
-                     | panic: | fatal: | error(?:\[\w+\])?: | E\ {3}\S | \d+\)\s)
-      | ^Traceback\ \(most\ recent\ call\ last\)
-      | (?:Assertion|Type|Reference|Syntax|Range|Eval|URI)Error\b
-      | (?:Error|Exception):\s
-      | :\ ?error(?:\ [A-Z]{1,4}\d+|:)
-      | [ ]{2}error[ ]{2}
-      | :\ (?:command\ not\ found|No\ such\ file\ or\ directory|Permission\ denied)""",
-    re.VERBOSE | re.MULTILINE,
+    r"""\n[ \t]{0,40}(?:not\ ok\b | (?:---\ )?(?:FAIL|FAILED|ERROR|ERR)\b | [✗✘✖×⨯]\  | npm\ (?:ERR!|error)
+                      | panic: | fatal: | error(?:\[\w+\])?: | E\ {3}\S | \d{1,4}\)\  )
+      | \nTraceback\ \(most\ recent\ call\ last\)
+      | Error(?: :(?=\s) | \b(?:(?<=AssertionError) | (?<=TypeError) | (?<=ReferenceError) | (?<=SyntaxError)
+                               | (?<=RangeError) | (?<=EvalError) | (?<=URIError)) )
+      | Exception:(?=\s)
+      | :\ ?error(?:\ [A-Z]{1,4}\d|:)
+      | :\ (?:command\ not\ found|No\ such\ file\ or\ directory|Permission\ denied)
+      | \ \ error\ \ """,
+    re.VERBOSE,
 )
-_EXIT_CODE = re.compile(r"(?:exit(?:ed with)?[ _]code|returncode)\W{1,4}?(-?\d{1,3})\b", re.IGNORECASE)
+_EXIT_CODE = re.compile(r"""(?:exit(?:ed with)?[ _]code|returncode)["\\:> ]{1,4}(-?\d{1,3})\b""", re.IGNORECASE)
 _REFUSED = re.compile(
     r"(?:OBSERVATION:)?\s{0,9}(?:<tool_use_error>|error\b|ENOENT|EACCES|file (?:not found|does not exist)|failed\b"
     r"|could not\b|permission denied|no such file|no replacement|the user doesn't want|apply_patch verification"
@@ -39,27 +43,29 @@ def plain(part: Part) -> str:
         return text
     if text.startswith(("{", "[")):
         try:
-            return "\n".join(_json_lines(json.loads(text), ""))
+            return "\n".join(_json_lines(json.loads(text), "", DEEPEST_JSON))
         except (ValueError, RecursionError):
             pass
     return "\n".join(_ESCAPED_BREAK.sub("\n", line) if len(line) > LONG_LINE else line for line in text.split("\n"))
 
 
-def _json_lines(value: Any, label: str) -> Iterator[str]:
+def _json_lines(value: Any, label: str, depth: int) -> Iterator[str]:
     if isinstance(value, str):
         yield f"{label}\n{value}".lstrip("\n") if "\n" in value else f"{label} {value}".lstrip()
         return
     written = json.dumps(value, ensure_ascii=False)
-    if not isinstance(value, dict | list) or (len(written) <= LONG_LINE and "\\n" not in written):
+    is_short = len(written) <= LONG_LINE and "\\n" not in written
+    if is_short or not depth or not isinstance(value, dict | list):
         yield f"{label} {written}".lstrip()
-    elif isinstance(value, dict):
-        yield from [label] if label else []
+        return
+    if label:
+        yield label
+    if isinstance(value, dict):
         for key, item in value.items():
-            yield from _json_lines(item, f"{key}:")
+            yield from _json_lines(item, f"{key}:", depth - 1)
     else:
-        yield from [label] if label else []
         for item in value:
-            yield from _json_lines(item, "-")
+            yield from _json_lines(item, "-", depth - 1)
 
 
 @remembered
@@ -74,11 +80,10 @@ def failed(part: Part) -> bool:
 
 
 def failing_lines(text: str) -> Iterator[str]:
-    position = 0
-    while found := _FAILURE.search(text, position):
-        start = text.rfind("\n", 0, found.start()) + 1
-        position = text.find("\n", found.start()) + 1 or len(text)
-        yield shortened(text[start:position].rstrip(), LONG_LINE)
+    text, end = f"\n{text}\n", 0
+    while found := _FAILURE.search(text, end):
+        start, end = text.rfind("\n", 0, found.end()) + 1, text.find("\n", found.end())
+        yield shortened(text[start:end].rstrip(), LONG_LINE)
 
 
 def shortened(text: str, chars: int) -> str:

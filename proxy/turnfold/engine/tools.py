@@ -14,7 +14,8 @@ from turnfold.transcript import Part, remembered
 
 ToolKind = Literal["read", "search", "run", "edit", "write", "plan", "skill", "ask", "other"]
 
-# Names are compared in lower case, without an MCP server's prefix.
+# Names are compared in lower case, without an MCP server's prefix. Codex's `write_stdin` is no `run`,
+# since each poll returns new output and so replaces no earlier one.
 KNOWN_TOOLS: dict[ToolKind, str] = {
     "read": "read read_file read_lines read_around read_text_file view view_file open_file list_dir list_directory ls",
     "search": "grep glob grep_search search_text search_files search_file_content codebase_search file_search "
@@ -29,6 +30,8 @@ KNOWN_TOOLS: dict[ToolKind, str] = {
     "skill": "skill read_skill load_skill activate_skill",
     "ask": "askuserquestion ask_user ask_user_question ask_followup_question question request_user_input",
 }
+# Tools that call another tool: the arguments that name it, and the one that holds its own.
+WRAPPERS = {"tool_call": (["name"], "arguments"), "execute-tool": (["server_name", "tool_name"], "params")}
 PATH_KEYS = ("path", "file_path", "filePath", "absolute_path", "target_file", "notebook_path", "file", "dir")
 COMMAND_KEYS = ("command", "commands", "cmd", "argv")
 QUERY_KEYS = ("pattern", "query", "regex", "symbol", "skill", "name")
@@ -36,8 +39,10 @@ QUERY_KEYS = ("pattern", "query", "regex", "symbol", "skill", "name")
 COSMETIC_KEYS = frozenset({"description", "explanation", "justification", "security_risk", "timeout", "yield_time_ms"})
 EDITOR_COMMANDS: dict[str, ToolKind] = {"view": "read", "create": "write"}
 
+LONGEST_PATH = 1000
+
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:Update|Add|Delete) File: (.+)$", re.MULTILINE)
-_JS_STRING = r"""(?:"((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)'|`((?:\\.|[^`\\])*)`)"""
+_JS_STRING = "(?:" + "|".join(rf"{mark}([^{mark}\\]*(?:\\.[^{mark}\\]*)*){mark}" for mark in "\"'`") + ")"
 _JS_COMMAND = re.compile(rf"""\bcmd["']?\s*:\s*{_JS_STRING}""", re.DOTALL)
 _JS_ESCAPE = re.compile(r"\\(.)")
 
@@ -51,11 +56,15 @@ class Vocabulary:
         self._exempt = [pattern.lower() for pattern in exempt]
 
     def kind(self, tool: str) -> ToolKind:
-        name = tool.lower()
-        return self._kinds.get(name) or self._kinds.get(name.rpartition("__")[2], "other")
+        return next((self._kinds[name] for name in _names(tool) if name in self._kinds), "other")
 
     def exempts(self, tool: str) -> bool:
-        return any(fnmatchcase(tool.lower(), pattern) for pattern in self._exempt)
+        return any(fnmatchcase(name, pattern) for pattern in self._exempt for name in _names(tool))
+
+
+def _names(tool: str) -> tuple[str, str]:
+    """With and without a prefix such as `mcp__files__`."""
+    return tool.lower(), tool.lower().rpartition("__")[2]
 
 
 class Use(Struct, frozen=True, eq=False):
@@ -77,45 +86,39 @@ class Use(Struct, frozen=True, eq=False):
 
 @remembered
 def use_of(call: Part, tools: Vocabulary) -> Use:
-    tool, arguments = call.name, _parsed(call.text)
-    if tool == "tool_call" and arguments and isinstance(arguments.get("name"), str):
-        # A deferred tool, called through a wrapper.
-        tool, arguments = arguments["name"], _parsed(arguments.get("arguments"))
-    kind = tools.kind(tool)
+    tool, arguments = _unwrapped(call.name, _parsed(call.text))
+    kind, exempt = tools.kind(tool), tools.exempts(tool) or tools.exempts(call.name)
     if arguments is None and kind in ("run", "edit"):
         arguments = _from_script(call.text)
     if arguments is None:
-        return Use(tool, exempt=tools.exempts(tool))
-    return describe_use(tool, kind, arguments, exempt=tools.exempts(tool))
+        return Use(tool, exempt=exempt)
+    return describe_use(tool, kind, arguments, exempt=exempt)
 
 
 def describe_use(tool: str, kind: ToolKind, arguments: Mapping[str, Any], *, exempt: bool = False) -> Use:
     path, command = normal_path(_first(arguments, PATH_KEYS)), _first(arguments, COMMAND_KEYS)
-    paths: tuple[str, ...] = (path,) if path else ()
+    paths = [path]
     label = subject = path
-    patched = [name for text in arguments.values() if isinstance(text, str) for name in _patched_files(text)]
-    if patched and kind in ("run", "edit"):
-        kind, paths = "edit", tuple(map(normal_path, patched))
-        label = subject = paths[0]
+    if kind in ("run", "edit") and (patched := _patched_files(arguments)):
+        kind, paths = "edit", patched
+        label = subject = patched[0]
     elif kind == "run":
         understood = shell.understand(command)
-        kind, paths = understood.effect, tuple(map(normal_path, understood.paths))
+        kind, paths = understood.effect, [normal_path(path) for path in understood.paths]
         label, subject = command, understood.program
     elif kind == "edit":
         kind = EDITOR_COMMANDS.get(command, kind)
     elif kind in ("search", "skill"):
         label = _first(arguments, QUERY_KEYS)
-    meant = {
-        key: normal_path(value) if key in PATH_KEYS and isinstance(value, str) else value
-        for key, value in arguments.items()
-        if key not in COSMETIC_KEYS
-    }
-    key = f"{tool} {json.dumps(meant, sort_keys=True, ensure_ascii=False)}"
-    return Use(tool, kind, key, paths, label, subject[:300], arguments, exempt)
+    # A URL's query may hold a key.
+    subject = subject.partition("?")[0][:300]
+    return Use(tool, kind, _key(tool, arguments), tuple(filter(None, paths)), label, subject, arguments, exempt)
 
 
 def normal_path(path: str) -> str:
-    return posixpath.normpath(path.strip().replace("\\", "/")) if path.strip() else ""
+    """Empty for what is no path, such as a file's content in an argument named `file`."""
+    path = path.strip()
+    return posixpath.normpath(path.replace("\\", "/")) if 0 < len(path) <= LONGEST_PATH and "\n" not in path else ""
 
 
 def same_file(one: str, other: str) -> bool:
@@ -125,12 +128,32 @@ def same_file(one: str, other: str) -> bool:
     return one.endswith(f"/{other}") or other.endswith(f"/{one}")
 
 
+def _key(tool: str, arguments: Mapping[str, Any]) -> str | None:
+    meant = {
+        key: normal_path(value) or value if key in PATH_KEYS and isinstance(value, str) else value
+        for key, value in arguments.items()
+        if key not in COSMETIC_KEYS
+    }
+    try:
+        return f"{tool} {json.dumps(meant, sort_keys=True, ensure_ascii=False)}"
+    except RecursionError:
+        return None
+
+
 def _parsed(arguments: Any) -> dict[str, Any] | None:
     try:
-        value = json.loads(arguments or "{}", strict=False) if isinstance(arguments, str) else arguments
+        value = json.loads(arguments, strict=False) if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError):
         return None
     return value if isinstance(value, dict) else None
+
+
+def _unwrapped(tool: str, arguments: dict[str, Any] | None) -> tuple[str, dict[str, Any] | None]:
+    if tool in WRAPPERS and arguments:
+        naming, inner = WRAPPERS[tool]
+        if all(isinstance(arguments.get(key), str) for key in naming):
+            return "__".join(arguments[key] for key in naming), _parsed(arguments.get(inner))
+    return tool, arguments
 
 
 def _from_script(script: str) -> dict[str, Any] | None:
@@ -149,8 +172,11 @@ def _unescaped(text: str) -> str:
     return _JS_ESCAPE.sub(lambda found: {"n": "\n", "t": "\t"}.get(found[1], found[1]), text)
 
 
-def _patched_files(text: str) -> list[str]:
-    return _PATCHED_FILE.findall(text) if "*** Begin Patch" in text else []
+def _patched_files(arguments: Mapping[str, Any]) -> list[str]:
+    # In a list, such as `["apply_patch", patch]`, the patch comes last.
+    values = (value[-1] if isinstance(value, list) and value else value for value in arguments.values())
+    patches = (value for value in values if isinstance(value, str) and "*** Begin Patch" in value)
+    return [normal_path(path) for patch in patches for path in _PATCHED_FILE.findall(patch)]
 
 
 def _first(arguments: Mapping[str, Any], keys: Iterable[str]) -> str:
