@@ -9,18 +9,24 @@ from turnfold.errors import BrokenFold
 from turnfold.transcript import Edits, Transcript
 
 
+def view_for(strategy: Strategy, history: Transcript, context: Context) -> Transcript:
+    """A strategy that removes rounds sees each "unchanged" note with its content, since the original may go."""
+    return notes.with_content(history, context.tools) if strategy.removes_rounds else history
+
+
 def run(strategy: Strategy, prefix: Transcript, context: Context) -> tuple[Fold, Edits]:
-    view = notes.with_content(prefix, context.tools)
-    fold = strategy.fold(view, context)
-    guard.check_proposal(view, fold, replaces_task=strategy.replaces_task)
-    removed = {index for indices in fold.remove for index in indices}
-    for indices in fold.remove:
-        pinned = pinned_messages(view, indices)
-        stays = any(view.messages[index].pin == "round" for index in pinned)
-        removed.difference_update(indices if stays else pinned)
+    view = view_for(strategy, prefix, context)
+    fold = guard.checked_proposal(view, strategy.fold(view, context), replaces_task=strategy.replaces_task)
+    removed = {index for indices in fold.remove for index in _removable(view, indices)}
     texts = {place: text for place, text in fold.texts.items() if place[0] not in removed}
     edits = Edits(frozenset(removed), texts, fold.ledger)
     return fold, replace(edits, texts=texts | notes.restorations(prefix, edits, 0, context.tools))
+
+
+def _removable(history: Transcript, indices: range) -> set[int]:
+    pinned = pinned_messages(history, indices)
+    whole_round_stays = any(history.messages[index].pin == "round" for index in pinned)
+    return set() if whole_round_stays else set(indices).difference(pinned)
 
 
 def verify(prefix: Transcript, folded: Transcript, edits: Edits, context: Context) -> None:

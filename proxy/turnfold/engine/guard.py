@@ -1,14 +1,16 @@
 """The checks that every fold passes before it goes upstream, whichever strategy made it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnfold.engine.strategy import Fold
 from turnfold.engine.voices import output_places
 from turnfold.errors import BrokenFold
-from turnfold.transcript import Edits, Message, Transcript
+from turnfold.transcript import Action, Edits, Message, Place, Transcript
 
 
 class Pairing(Struct, frozen=True):
@@ -53,20 +55,23 @@ def fingerprint(messages: Sequence[Message]) -> list[tuple[object, ...]]:
     ]
 
 
-def check_proposal(history: Transcript, fold: Fold, *, replaces_task: bool) -> None:
-    """Refuse what no strategy may ask for."""
-    if not isinstance(fold, Fold) or not isinstance(fold.ledger, str):
+def checked_proposal(history: Transcript, fold: Fold, *, replaces_task: bool) -> Fold:
+    """Refuse what no strategy may ask for. Returns the fold with plain values for the report."""
+    if not isinstance(fold, Fold):
         raise BrokenFold("it did not return a Fold")
-    if not set(fold.remove) <= set(history.rounds):
+    if not (isinstance(fold.remove, Collection) and isinstance(fold.texts, Mapping) and isinstance(fold.ledger, str)):
+        raise BrokenFold("`remove` takes a list, `texts` a dict and `ledger` a string")
+    rounds = set(history.rounds)
+    if not all(isinstance(indices, range) and indices in rounds for indices in fold.remove):
         raise BrokenFold("it removes something other than whole rounds")
     for place, text in fold.texts.items():
-        if not isinstance(text, str) or not text.strip():
-            raise BrokenFold("it leaves a part without text")
-        message = history.messages[place[0]]
-        if message.role in ("assistant", "system") or not history[place].paths or min(place) < 0:
+        if not _is_editable(history, place):
             raise BrokenFold("it rewrites something other than a result or a user turn")
         if place[0] < history.head_end and not replaces_task:
             raise BrokenFold("it rewrites the head")
+        if not isinstance(text, str) or not text.strip():
+            raise BrokenFold("it leaves a part without text")
+    return _reportable(fold)
 
 
 def check_result(before: Transcript, after: Transcript, edits: Edits) -> None:
@@ -80,7 +85,40 @@ def check_result(before: Transcript, after: Transcript, edits: Edits) -> None:
     was, now = pairing(before), pairing(after)
     if len(now.unanswered) > len(was.unanswered) or now.orphans > was.orphans:
         raise BrokenFold("it parts a call from its result")
-    for place, part in before.parts(before.rounds[-1]):
-        typed = part.kind == "text" and before.messages[place[0]].role == "user" and place not in output_places(before)
-        if typed and not any(part.text in message.text for message in reversed(written)):
+    for place, words in _newest_words(before):
+        left = edits.ledger if place[0] in edits.removed else edits.texts.get(place, words)
+        if words not in left:
             raise BrokenFold("it loses the person's newest message")
+
+
+def _is_editable(history: Transcript, place: Place) -> bool:
+    try:
+        index, position = place
+        return (
+            min(index, position) >= 0
+            and history.messages[index].role in ("user", "tool")
+            and bool(history[place].paths)
+        )
+    except (TypeError, ValueError, IndexError):
+        return False
+
+
+def _reportable(fold: Fold) -> Fold:
+    """A wrong type would otherwise show only when the report is written, and fail the request."""
+    try:
+        return replace(
+            fold,
+            stats=msgspec.to_builtins(dict(fold.stats), str_keys=True),
+            passes=msgspec.convert(fold.passes, dict[str, int]),
+            actions=msgspec.convert(fold.actions, list[Action]),
+            warnings=msgspec.convert(fold.warnings, list[str]),
+        )
+    except (TypeError, ValueError, msgspec.ValidationError):
+        raise BrokenFold("its stats, passes, actions or warnings do not fit a report") from None
+
+
+def _newest_words(history: Transcript) -> Iterator[tuple[Place, str]]:
+    """What a person typed after the model last spoke."""
+    for place, part in history.parts(history.rounds[-1]):
+        if part.kind == "text" and history.messages[place[0]].role == "user" and place not in output_places(history):
+            yield place, part.text

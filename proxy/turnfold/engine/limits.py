@@ -7,6 +7,7 @@ from turnfold.transcript import Transcript
 
 MINIMAL_ROUND = 200
 HISTORY_FLOOR = 8_000
+"""The history that stays where not even a minimal round fits. Without it, every request would fold."""
 HIGHEST_TARGET = 0.9
 UNLIMITED = 10**12
 
@@ -34,18 +35,23 @@ class Sizes(Struct, frozen=True):
 
 
 def limits_for(history: Transcript, sizes: Sizes, strategy: Strategy) -> Limits:
-    room = (sizes.budget or UNLIMITED) - history.fixed
-    spare = sum(m.tokens for m in history.messages[: history.head_end] if m.role == "user" and strategy.replaces_task)
-    floored = room + spare < MINIMAL_ROUND
+    task = _task_tokens(history) if strategy.replaces_task else 0
+    staying = history.fixed - task
+
+    room = (sizes.budget or UNLIMITED) - staying
+    floored = room < MINIMAL_ROUND
     if floored:
-        in_window = (sizes.window or UNLIMITED) - history.fixed
-        room = min(HISTORY_FLOOR, in_window) if in_window >= MINIMAL_ROUND else HISTORY_FLOOR
+        room = min(HISTORY_FLOOR, _or_floor((sizes.window or UNLIMITED) - staying))
+    pressure = min(room, _or_floor(sizes.trigger - 1 - staying)) if sizes.trigger else room
+    wanted = sizes.compact_to * pressure if sizes.compact_to < 1 else sizes.compact_to - staying
+    target = int(min(max(wanted, 0), HIGHEST_TARGET * pressure))
+    # The task belongs to the head, so a limit that counts on its going may be below zero.
+    return Limits(room - task, pressure - task, target - task, floored)
 
-    pressure = room
-    if sizes.trigger:
-        below_trigger = sizes.trigger - 1 - history.fixed
-        pressure = min(room, below_trigger if below_trigger >= MINIMAL_ROUND else HISTORY_FLOOR)
 
-    wanted = sizes.compact_to * (pressure + spare) - spare if sizes.compact_to < 1 else sizes.compact_to - history.fixed
-    target = min(max(wanted, -spare), HIGHEST_TARGET * (pressure + spare) - spare)
-    return Limits(room, pressure, int(target), floored)
+def _or_floor(room: int) -> int:
+    return room if room >= MINIMAL_ROUND else HISTORY_FLOOR
+
+
+def _task_tokens(history: Transcript) -> int:
+    return sum(message.tokens for message in history.messages[: history.head_end] if message.role == "user")

@@ -5,7 +5,7 @@ up sizes. Where the sum passes the budget there is a fold, and the sum restarts 
 strategy promises. Any process therefore finds the same points, and has to make only the last fold.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 
 from msgspec import Struct
@@ -36,29 +36,46 @@ class Walk(Struct, frozen=True):
 
     def last_point(self, last: FoldPoint | None, restart: Callable[[int], int]) -> FoldPoint | None:
         """Go on from `last` to the newest fold point."""
-        for end in self.history.request_ends:
-            if (not last or end > last.end) and (pressure := self.pressure(last, end)):
-                last = FoldPoint(end, restart(end), self.limits, pressure)
+        ends = self.history.request_ends
+        while due := self._first_due(last, ends):
+            end, pressure = due
+            last = FoldPoint(end, restart(end), self.limits, pressure)
         return last
 
     def pressure(self, last: FoldPoint | None, end: int) -> Pressure | None:
         """Why the request of `end` messages needs a new fold, if it does."""
-        history, trigger = self.history, self.strategy.trigger
-        if not history.starts or (last and last.end == end and last.limits.room <= self.limits.room):
+        if not self.history.starts or (last and last.end == end and last.limits.room <= self.limits.room):
             return None
-        start = last.end if last else history.head_end
-        if trigger.turns:
-            rounds = bisect_right(history.starts, end - 1) - bisect_right(history.starts, start - 1)
-            if rounds + (trigger.kept_rounds if last else 0) >= max(trigger.turns, trigger.kept_rounds + 1):
-                return "turn_pressure"
-        size = history.size(start, end)
-        if last:
-            size += last.restart + notes.growth(history, start, end, self.tools)
-        return "token_pressure" if size > self._threshold(last) else None
+        if self._has_too_many_turns(last, end):
+            return "turn_pressure"
+        return "token_pressure" if self._has_too_many_tokens(last, end) else None
 
-    def _threshold(self, last: FoldPoint | None) -> int:
+    def _first_due(self, last: FoldPoint | None, ends: list[int]) -> tuple[int, Pressure] | None:
+        """Pressure only grows between folds, so halving finds the first request that has any."""
+        first = bisect_right(ends, last.end) if last else 0
+        due = bisect_left(ends, True, first, key=lambda end: bool(self.pressure(last, end)))
+        pressure = self.pressure(last, ends[due]) if due < len(ends) else None
+        return (ends[due], pressure) if pressure else None
+
+    def _has_too_many_turns(self, last: FoldPoint | None, end: int) -> bool:
+        trigger, starts = self.strategy.trigger, self.history.starts
+        if not trigger.turns:
+            return False
+        rounds = bisect_left(starts, end)
+        if last:
+            rounds += trigger.kept_rounds - bisect_left(starts, last.end)
+        return rounds >= trigger.turns and rounds > trigger.kept_rounds
+
+    def _has_too_many_tokens(self, last: FoldPoint | None, end: int) -> bool:
+        history = self.history
+        if not last:
+            return history.size(history.head_end, end) > self.limits.pressure
+        left = self._threshold(last) - last.restart - history.size(last.end, end)
+        return left < 0 or notes.growth(history, last.end, end, self.tools) > left
+
+    def _threshold(self, last: FoldPoint) -> int:
         limits = self.limits
-        if last and not self.strategy.removes_rounds and last.limits.room <= limits.room:
+        if not self.strategy.removes_rounds and last.limits.room <= limits.room:
             # It may never reach the budget, and would then break the cache on every request.
             return max(limits.pressure, last.restart + limits.pressure - limits.target)
         return limits.pressure

@@ -30,6 +30,8 @@ class Context(Struct, frozen=True):
     pressure: Pressure = "token_pressure"
     summary: str = ""
     """A model's summary of the messages that `Strategy.summary_span` asked for."""
+    floored: bool = False
+    """The head and the offer leave no room, so `budget` is raised to hold some history all the same."""
 
 
 class Fold(Struct, frozen=True):
@@ -87,6 +89,7 @@ class Strategy(Protocol):
     removes_rounds: bool = True
     """If not, it may be unable to meet the budget, and its folds are spaced out all the same."""
     replaces_task: bool = False
+    """It may rewrite the user turns of the head."""
 
     def __init__(self, options: Any) -> None:
         self.options = options

@@ -25,7 +25,9 @@ class WithDeadline(Strategy):
         self.replaces_task = strategy.replaces_task
 
     def fold(self, history: Transcript, context: Context) -> Fold:
-        return self._in_time(lambda: self._strategy.fold(history, context))
+        # It gets a copy, so that a slip such as `history.rounds.pop()` cannot reach the request.
+        copy = history.with_messages(tuple(history.messages))
+        return self._in_time(lambda: self._strategy.fold(copy, context))
 
     def allowance(self, history: Transcript, end: int, context: Context) -> int:
         return int(self._in_time(lambda: self._strategy.allowance(history, end, context)))
@@ -39,8 +41,10 @@ class WithDeadline(Strategy):
         def run() -> None:
             try:
                 done.set_result(job())
+            except Exception as fault:
+                done.set_exception(fault)
             except BaseException as fault:  # even sys.exit() must not end the proxy
-                done.set_exception(fault if isinstance(fault, Exception) else RuntimeError())
+                done.set_exception(TurnfoldError(type(fault).__name__))
 
         if not self._switched_off:
             thread = Thread(target=run, name=f"turnfold-{self._name}", daemon=True)

@@ -1,18 +1,21 @@
 """Says which results the passes have to leave alone."""
 
+import posixpath
 import re
 from bisect import bisect_left
 from collections import defaultdict
 
 from msgspec import Struct
 
+from turnfold.engine.notes import notes_of
 from turnfold.engine.steps import Step, steps_of
 from turnfold.engine.tools import Vocabulary
-from turnfold.transcript import Transcript, remembered
+from turnfold.transcript import Place, Transcript, remembered
 
-SHORTEST_SUBJECT = 3
+SHORTEST_SUBJECT, LONGEST_SUBJECT = 3, 1000
+SAID_CHARS = 100_000
 
-_WORD = re.compile(r"\w+(?:[.-]\w+)*")
+_WORD = re.compile(r"\w+")
 
 
 class Protection(Struct, frozen=True):
@@ -20,38 +23,37 @@ class Protection(Struct, frozen=True):
     """The results from this index on belong to the newest tool rounds."""
     named: list[Step]
     """Older results on a subject that the newest assistant turn names, and so still works with."""
+    noted: set[Place]
+    """Notes such as "unchanged since last read", and the only copies that they point at."""
+
+    @property
+    def places(self) -> set[Place]:
+        return self.noted | {step.place for step in self.named}
 
 
 def protection(history: Transcript, end: int, rounds: int, tools: Vocabulary) -> Protection:
+    """For a fold of the first `end` messages."""
     starts = _tool_round_starts(history, tools)
     known = bisect_left(starts, end)
     newest = starts[max(0, known - rounds)] if rounds and known else end
-
-    turn = history.messages[history.starts[bisect_left(history.starts, end) - 1] : end]
-    said = "\n".join(message.text for message in turn if message.role == "assistant")
-    index = _by_last_word(history, tools)
-    candidates = (subject for word in dict.fromkeys(_WORD.findall(said)) for subject in index.get(word, {}).items())
-    named = {
-        step.place: step
-        for subject, steps in candidates
-        if _names(said, subject)
-        for step in steps
-        if step.index < newest and is_rewritable(step)
-    }
-    return Protection(newest, [named[place] for place in sorted(named)])
+    named = [step for step in _named_steps(history, end, tools) if step.index < newest]
+    notes = (note for note in notes_of(history, tools) if note.place[0] < end)
+    return Protection(newest, named, {place for note in notes for place in (note.source, note.place)})
 
 
-def is_rewritable(step: Step) -> bool:
-    return bool(step.result.paths and step.result.text) and not step.use.exempt
-
-
-def open_steps(history: Transcript, protected: Protection, tools: Vocabulary) -> list[Step]:
-    named = {step.place for step in protected.named}
+@remembered
+def rewritable_steps(history: Transcript, tools: Vocabulary) -> list[Step]:
     return [
         step
         for step in steps_of(history, tools)
-        if history.head_end <= step.index < protected.newest and step.place not in named and is_rewritable(step)
+        if step.index >= history.head_end and step.result.paths and step.result.text and not step.use.exempt
     ]
+
+
+def open_steps(history: Transcript, protected: Protection, tools: Vocabulary) -> list[Step]:
+    """The results that the passes may rewrite, oldest first."""
+    spared = protected.places
+    return [s for s in rewritable_steps(history, tools) if s.index < protected.newest and s.place not in spared]
 
 
 @remembered
@@ -59,23 +61,39 @@ def _tool_round_starts(history: Transcript, tools: Vocabulary) -> list[int]:
     return sorted({history.starts[step.turn - 1] for step in steps_of(history, tools) if step.turn})
 
 
+def _named_steps(history: Transcript, end: int, tools: Vocabulary) -> list[Step]:
+    turn = history.messages[history.starts[bisect_left(history.starts, end) - 1] : end]
+    said = "\n".join(message.text for message in turn if message.role == "assistant")[-SAID_CHARS:]
+    if not said.strip():
+        return []
+    steps, by_word = _steps_by_subject(history, tools), _subjects_by_word(history, tools)
+    subjects = (subject for word in set(_WORD.findall(said)) for subject in by_word.get(word, ()))
+    named = {step.place: step for subject in subjects if _names(said, subject) for step in steps[subject]}
+    return [named[place] for place in sorted(named)]
+
+
 @remembered
-def _by_last_word(history: Transcript, tools: Vocabulary) -> dict[str, dict[str, list[Step]]]:
-    """An index of subjects, so that the walk need not hold each of them against each assistant turn."""
-    index: dict[str, dict[str, list[Step]]] = defaultdict(lambda: defaultdict(list))
-    for step in steps_of(history, tools):
-        for subject in dict.fromkeys((step.use.label, *step.use.paths)) if step.index > history.head_end else ():
-            if len(subject) >= SHORTEST_SUBJECT and (words := _WORD.findall(subject[-200:])):
-                index[words[-1]][subject].append(step)
-    return index
+def _steps_by_subject(history: Transcript, tools: Vocabulary) -> dict[str, list[Step]]:
+    steps = defaultdict(list)
+    for step in rewritable_steps(history, tools):
+        # Agents read by the whole path, and then speak of the file by its name.
+        names = [name for name in map(posixpath.basename, step.use.paths) if "." in name]
+        for subject in dict.fromkeys((step.use.label, *step.use.paths, *names)):
+            if SHORTEST_SUBJECT <= len(subject) <= LONGEST_SUBJECT:
+                steps[subject].append(step)
+    return steps
+
+
+@remembered
+def _subjects_by_word(history: Transcript, tools: Vocabulary) -> dict[str, list[str]]:
+    """Each subject under its rarest word, so that a turn is held against few of them."""
+    subjects: dict[str, list[str]] = {}
+    for subject in _steps_by_subject(history, tools):
+        if words := _WORD.findall(subject):
+            subjects.setdefault(min(words, key=lambda word: len(subjects.get(word, ()))), []).append(subject)
+    return subjects
 
 
 def _names(said: str, subject: str) -> bool:
-    """Whether `subject` stands in `said` as itself: `a.py` is not in `data.py`."""
-    at = said.find(subject)
-    while at >= 0:
-        before, after = said[max(0, at - 1) : at], said[at + len(subject) : at + len(subject) + 2]
-        if not re.match(r"[\w-]", before) and not re.match(r"[\w-]|[./]\w", after):
-            return True
-        at = said.find(subject, at + 1)
-    return False
+    """Whether `subject` stands in `said` as itself: `a.py` is not in `data.py`, nor in `a.py.bak`."""
+    return subject in said and bool(re.search(rf"(?<![\w-])(?<!\w\.){re.escape(subject)}(?![\w-]|[./]\w)", said))

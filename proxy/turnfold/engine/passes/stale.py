@@ -1,20 +1,20 @@
 """The passes that drop what the history itself shows to be dead. Each proposes rewrites, oldest first."""
 
-import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from turnfold.engine import output
 from turnfold.engine.notes import holds_content
 from turnfold.engine.passes.draft import Draft, Rewrites
 from turnfold.engine.steps import Step
-from turnfold.engine.tools import normal_path, same_file
+from turnfold.engine.tools import LONGEST_PATH, normal_path
 from turnfold.transcript import Part, remembered
 
 LABEL_CHARS = 100
 WORTH_CUTTING = 200
 SHOWN_FILES = 5
+DEEPEST_PATH = 16
+READS = ("read", "skill")
 
 _PATH = re.compile(r"[\w@~./\\-]{3,}")
 _CONTEXT_LINE = re.compile(r"-\d+-.*")
@@ -22,57 +22,50 @@ _CONTEXT_LINE = re.compile(r"-\d+-.*")
 
 def label(step: Step) -> str:
     """The tool and its subject, on one line."""
-    return f"{step.use.tool} {output.shortened(' '.join(step.use.label[:1000].split()), LABEL_CHARS)}".rstrip()
+    subject = output.shortened(" ".join(step.use.label[:1000].split()), LABEL_CHARS)
+    return f"{output.shortened(step.use.tool, LABEL_CHARS)} {subject}".rstrip()
 
 
 def superseded_reads(candidates: Sequence[Step], steps: Sequence[Step]) -> Rewrites:
     """The same request, not just the same file: another range of lines is other content."""
-    newest = {step.use.key: step for step in steps if step.use.kind in ("read", "skill") and holds_content(step.result)}
+    newest = {step.use.key: step for step in steps if step.use.kind in READS and holds_content(step.result)}
     for step in candidates:
-        later = newest.get(step.use.key) if step.use.key else None
         # A much shorter answer may be an error in words that turnfold does not know.
-        if later and later.place > step.place and 2 * len(later.result.text) >= len(step.result.text):
-            size = len(step.result.text)
-            yield (
-                step,
-                f"[turnfold dropped this {label(step)} ({size:,} characters): the same read comes again later.]",
-            )
+        if (later := _repeat(step, newest)) and not _much_shorter(later, step):
+            yield step, stub(step)
 
 
 def stale_commands(candidates: Sequence[Step], steps: Sequence[Step]) -> Rewrites:
-    newest = {step.use.key: step.place for step in steps if step.use.kind == "run" and step.use.key}
+    newest = {step.use.key: step for step in steps if step.use.kind == "run"}
     for step in candidates:
-        if newest.get(step.use.key or "", step.place) > step.place:
-            kept = _outcome(step.result)
-            if (dropped := len(step.result.text) - len(kept)) > WORTH_CUTTING:
-                yield (
-                    step,
-                    f"{kept}\n[turnfold dropped {dropped:,} characters here: the same command runs again later.]",
-                )
+        # A failure that is much shorter may have stopped before the command did anything.
+        if (later := _repeat(step, newest)) and (holds_content(later.result) or not _much_shorter(later, step)):
+            yield step, stub(step)
+
+
+def stub(step: Step) -> str:
+    """What is left of a read or a command that comes again later. Empty where that is not worth it."""
+    size = len(step.result.text)
+    if step.use.kind in READS:
+        return f"[turnfold dropped this {label(step)} ({size:,} characters): the same read comes again later.]"
+    kept = _outcome(step.result)
+    if size - len(kept) <= WORTH_CUTTING:
+        return ""
+    return f"{kept}\n[turnfold dropped {size - len(kept):,} characters here: the same command runs again later.]"
 
 
 def dead_searches(candidates: Sequence[Step], steps: Sequence[Step]) -> Rewrites:
     """A search has done its job once a file that it found is opened or changed."""
-    last_used: dict[str, dict[str, int]] = defaultdict(dict)
-    for step in steps:
-        for path in step.use.paths if step.use.kind in ("read", "edit", "write") else ():
-            last_used[posixpath.basename(path)][path] = step.turn
+    files = _UsedFiles(steps)
     for step in candidates:
-        if step.use.kind != "search":
-            continue
-        used = {
-            path: None
-            for found in _paths_in(step.result)
-            for path, turn in last_used.get(posixpath.basename(found), {}).items()
-            if turn > step.turn and same_file(found, path)
-        }
-        if used:
+        found = _paths_in(step.result) if step.use.kind == "search" else ()
+        if used := [path for path in found if files.last_turn(path) > step.turn]:
             more = f" and {len(used) - SHOWN_FILES} more" if len(used) > SHOWN_FILES else ""
             hits = sum(bool(line.strip()) for line in step.result.text.split("\n"))
             yield (
                 step,
                 f"[turnfold dropped the {hits:,} lines of this {label(step)}: files that it found were used later "
-                f"({', '.join(list(used)[:SHOWN_FILES])}{more}). Search again for the full list.]",
+                f"({', '.join(used[:SHOWN_FILES])}{more}). Search again for the full list.]",
             )
 
 
@@ -88,18 +81,49 @@ def drop_stale(draft: Draft, candidates: Sequence[Step], steps: Sequence[Step], 
         draft.apply(name, stale(candidates, steps), until)
 
 
+def _repeat(step: Step, newest: Mapping[str | None, Step]) -> Step | None:
+    later = newest.get(step.use.key) if step.use.key else None
+    return later if later and later.place > step.place else None
+
+
+def _much_shorter(later: Step, earlier: Step) -> bool:
+    return 2 * len(later.result.text) < len(earlier.result.text)
+
+
 @remembered
 def _outcome(result: Part) -> str:
     """The first two lines, the exit code and the first failure."""
-    *kept, rest = [*output.plain(result).split("\n", 2), "", ""][:3]
-    kept = [output.shortened(line, output.LONG_LINE) for line in kept]
+    lines = output.plain(result).split("\n", 2)
+    kept = [output.shortened(line, output.LONG_LINE) for line in lines[:2]]
     code = output.exit_code(result)
     if code is not None and output.exit_code(Part("result", "\n".join(kept))) is None:
         kept.append(f"exit code {code}")
-    return "\n".join([*kept, next(output.failing_lines(rest), "")]).strip()
+    return "\n".join([*kept, next(output.failing_lines("".join(lines[2:])), "")]).strip()
+
+
+class _UsedFiles:
+    """When each file was last opened or changed. An absolute path also answers to its relative forms."""
+
+    def __init__(self, steps: Sequence[Step]) -> None:
+        uses = [step for step in steps if step.use.kind in ("read", "edit", "write") and not output.failed(step.result)]
+        self._as_written = {path: step.turn for step in uses for path in step.use.paths}
+        oldest_first = sorted(self._as_written.items(), key=lambda item: item[1])
+        self._as_relative = {form: turn for path, turn in oldest_first for form in _relative_forms(path)}
+
+    def last_turn(self, path: str) -> int:
+        written = (self._as_written.get(form, 0) for form in (path, *_relative_forms(path)))
+        return max(self._as_relative.get(path, 0), *written)
+
+
+def _relative_forms(path: str) -> list[str]:
+    names = path.rsplit("/", DEEPEST_PATH) if path.startswith("/") else []
+    return ["/".join(names[start:]) for start in range(1, len(names))]
 
 
 @remembered
 def _paths_in(result: Part) -> tuple[str, ...]:
     words = dict.fromkeys(_PATH.findall(output.plain(result)))
-    return tuple(normal_path(_CONTEXT_LINE.sub("", word).rstrip(".")) for word in words if "." in word or "/" in word)
+    paths = (word.rstrip(".") for word in words if ("." in word or "/" in word) and len(word) <= LONGEST_PATH)
+    # `a.py-12-text` is a line of context from grep, while `2026-01-02.md` is a file.
+    forms = (form for path in paths for form in {path: None, _CONTEXT_LINE.sub("", path): None})
+    return tuple(dict.fromkeys(map(normal_path, forms)))

@@ -1,19 +1,19 @@
 """`structural`: rewrites old tool results, and never adds or removes a message."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 from itertools import accumulate
 
 from pydantic import Field
 
-from turnfold.engine.passes import shrink
-from turnfold.engine.passes.draft import CLAMP, Draft
-from turnfold.engine.passes.protection import is_rewritable, open_steps, protection
-from turnfold.engine.passes.stale import drop_stale
+from turnfold.engine.passes import shrink, stale
+from turnfold.engine.passes.draft import CLAMP, Draft, tokens_as
+from turnfold.engine.passes.protection import open_steps, protection, rewritable_steps
 from turnfold.engine.steps import Step, steps_of
 from turnfold.engine.strategy import Context, Fold, Section, Strategy
 from turnfold.engine.tools import Vocabulary
 from turnfold.tokens import Counter
-from turnfold.transcript import Transcript, remembered
+from turnfold.transcript import Place, Transcript, remembered
 
 
 class StructuralOptions(Section):
@@ -30,63 +30,62 @@ class Structural(Strategy):
     removes_rounds = False
 
     def fold(self, history: Transcript, context: Context) -> Fold:
-        options = self.options
         steps = steps_of(history, context.tools)
-        protected = protection(history, len(history), options.keep_last_rounds, context.tools)
+        protected = protection(history, len(history), self.options.keep_last_rounds, context.tools)
         candidates = open_steps(history, protected, context.tools)
         draft = Draft(history, context)
 
-        drop_stale(draft, candidates, steps, context.target)
-        clamps = []
-        for chars in shrink.clamp_sizes(options.max_result_chars, options.min_clamp_chars):
-            if draft.tokens > context.target:
-                clamps.append(chars)
-                draft.apply(CLAMP, shrink.giant_results(candidates, chars), context.target)
-        if draft.tokens > min(context.budget, context.allowance):
+        stale.drop_stale(draft, candidates, steps, context.target)
+        clamps = self._clamp(draft, candidates, context.target)
+        if draft.tokens > context.budget:
             # A receipt keeps nothing, which is only worth it if the request then fits.
             receipts = list(shrink.receipts(candidates))
             if draft.tokens - sum(draft.saving(*receipt) for receipt in receipts) <= context.budget:
                 draft.apply("receipts", receipts, context.target)
 
-        named = dict.fromkeys(step.use.subject or step.use.tool for step in protected.named)
+        named = dict.fromkeys(step.use.subject or step.use.tool[:100] for step in protected.named)
         stats = {
-            "keep_last_rounds": options.keep_last_rounds,
+            "keep_last_rounds": self.options.keep_last_rounds,
             "total_results": len(steps),
             "compactable_results": len(candidates),
             "protected_by_reference": list(named),
-            "clamp_chars": clamps[-1] if clamps else options.max_result_chars,
+            "clamp_chars": clamps[-1] if clamps else self.options.max_result_chars,
             "tighten_rounds": len(clamps[1:]),
         }
         return draft.fold(stats)
 
     def allowance(self, history: Transcript, end: int, context: Context) -> int:
+        """A fold that misses the target has put each open result under a stub or the tightest clamp."""
         chars = min(self.options.min_clamp_chars, self.options.max_result_chars)
         protected = protection(history, end, self.options.keep_last_rounds, context.tools)
-        whole = history.fixed + history.size(history.head_end, end)
+        savings, indices, sums = _sure_savings(history, chars, context.count, context.tools)
+        spared = sum(savings.get(place, 0) for place in protected.places if place[0] < protected.newest)
+        saved = sums[bisect_left(indices, protected.newest)] - spared
+        return max(context.target, history.fixed + history.size(history.head_end, end) - saved)
 
-        def least(*, receipts: bool) -> int:
-            indices, sums = _savings(history, chars, receipts, context.count, context.tools)
-            spared = sum(_saving(step, chars, receipts, context.count) for step in protected.named)
-            return whole - sums[bisect_left(indices, protected.newest)] + spared
-
-        size = least(receipts=False)
-        if size > context.budget >= least(receipts=True):
-            size = least(receipts=True)
-        return max(context.target, size)
-
-
-def _saving(step: Step, chars: int, receipts: bool, count: Counter) -> int:
-    size = shrink.clamped_tokens(step, chars, count)
-    return step.result.tokens - (min(size, shrink.receipt_tokens(step, count)) if receipts else size)
+    def _clamp(self, draft: Draft, candidates: Sequence[Step], target: int) -> list[int]:
+        """Returns the sizes that it took."""
+        sizes = []
+        for chars in shrink.clamp_sizes(self.options.max_result_chars, self.options.min_clamp_chars):
+            if draft.tokens > target:
+                sizes.append(chars)
+                draft.apply(CLAMP, shrink.giant_results(candidates, chars), target)
+        return sizes
 
 
 @remembered
-def _savings(
-    history: Transcript, chars: int, receipts: bool, count: Counter, tools: Vocabulary
-) -> tuple[list[int], list[int]]:
-    """The index of each result, and what the deepest cut saves on all before it."""
-    steps = [step for step in steps_of(history, tools) if step.index >= history.head_end and is_rewritable(step)]
-    return [step.index for step in steps], [
-        0,
-        *accumulate(_saving(step, chars, receipts, count) for step in steps),
-    ]
+def _sure_savings(
+    history: Transcript, chars: int, count: Counter, tools: Vocabulary
+) -> tuple[dict[Place, int], list[int], list[int]]:
+    """The saving on each result. For sums without a loop, also each result's index and the saving before it."""
+    savings = {step.place: _sure_saving(step, chars, count) for step in rewritable_steps(history, tools)}
+    return savings, [index for index, _ in savings], [0, *accumulate(savings.values())]
+
+
+def _sure_saving(step: Step, chars: int, count: Counter) -> int:
+    """What a result gives up whichever pass takes it. That must not depend on later messages."""
+    result, clamped = step.result, shrink.clamped(step, chars)
+    if not clamped or step.use.kind == "search":  # a search's stub names the files that are used later
+        return 0
+    stub = stale.stub(step) if step.use.kind in (*stale.READS, "run") else ""
+    return result.tokens - max(tokens_as(result, text, count) for text in (clamped, stub) if text)

@@ -6,7 +6,8 @@ from pydantic import Field
 from turnfold.engine import recent
 from turnfold.engine.sizes import Tokens
 from turnfold.engine.strategy import Context, Fold, Section, Strategy, Trigger
-from turnfold.transcript import Place, Transcript
+from turnfold.tokens import Counter
+from turnfold.transcript import Place, Transcript, remembered
 
 TASK_STUB = "(The start of this conversation was removed.)"
 
@@ -40,38 +41,51 @@ class Trim(Strategy):
         self.replaces_task = not options.keep_initial_user
 
     def fold(self, history: Transcript, context: Context) -> Fold:
-        stubs, freed, context = self._without_task(history, context)
-        planned = recent.plan(history, len(history), context, recent.Needs())
-        kept = recent.keep(history, context, planned, context.target - history.fixed, self.options.keep_recent_turns)
+        stubs, freed = self._stubs(history, context)
+        roomier = _with_more_room(context, freed)
+        planned = recent.plan(history, len(history), roomier, recent.Needs())
+        kept = recent.keep(history, roomier, planned, roomier.target - history.fixed, self.options.keep_recent_turns)
+        if not kept.remove and freed <= 0:
+            stubs, freed = {}, 0
+
         removed = sum(len(indices) - len(recent.pinned_messages(history, indices)) for indices in kept.remove)
-        size = history.fixed + kept.tokens
+        triggered = bool(removed or stubs or kept.texts)
+        size = history.fixed - freed + kept.tokens
         stats = {
             "enabled": True,
             "strategy": "trim",
-            "triggered": bool(removed),
-            "reason": context.pressure if removed else None,
+            "triggered": triggered,
+            "reason": context.pressure if triggered else None,
             "messages_before": len(history),
             "messages_after": len(history) - removed,
             "estimated_tokens_before": history.tokens,
-            "estimated_tokens_after": size - freed,
-            "kept_initial_user": bool(removed) and not stubs and history.task is not None,
+            "estimated_tokens_after": size,
+            "kept_initial_user": triggered and not stubs and history.task is not None,
             "kept_recent_turns": self.options.keep_recent_turns,
-            "over_budget": size > context.budget,
+            "over_budget": context.floored or size > context.budget,
         }
-        return Fold(kept.remove, stubs | kept.texts, stats=stats, actions=kept.actions)
+        passes = {"trimmed-rounds": len(kept.remove)} | ({"cut-to-fit": len(kept.actions)} if kept.actions else {})
+        return Fold(kept.remove, stubs | kept.texts, stats=stats, passes=passes, actions=kept.actions)
 
     def allowance(self, history: Transcript, end: int, context: Context) -> int:
         """Its exact size, which is mostly far below the target, so that the cut holds as long as it can."""
-        _, freed, context = self._without_task(history, context)
-        planned = recent.plan(history, end, context, recent.Needs())
-        _, size = recent.kept_rounds(history, end, context.target - history.fixed, self.options.keep_recent_turns)
+        _, freed = self._stubs(history, context)
+        roomier = _with_more_room(context, freed)
+        planned = recent.plan(history, end, roomier, recent.Needs())
+        _, size = recent.kept_rounds(history, end, roomier.target - history.fixed, self.options.keep_recent_turns)
         return history.fixed - freed + min(size, planned.allowance)
 
-    def _without_task(self, history: Transcript, context: Context) -> tuple[dict[Place, str], int, Context]:
-        """The stubs that replace the task, the tokens that they free, and a context with that much more room."""
-        turns = [index for index in range(history.head_end) if history.messages[index].role == "user"]
-        stub = context.count(TASK_STUB)
-        parts = history.parts(turns if self.replaces_task else ())
-        stubs = {place: TASK_STUB for place, part in parts if part.paths}
-        freed = sum(history[place].tokens - stub for place in stubs)
-        return stubs, freed, replace(context, budget=context.budget + freed, target=context.target + freed)
+    def _stubs(self, history: Transcript, context: Context) -> tuple[dict[Place, str], int]:
+        return _task_stubs(history, context.count) if self.replaces_task else ({}, 0)
+
+
+@remembered
+def _task_stubs(history: Transcript, count: Counter) -> tuple[dict[Place, str], int]:
+    """The texts that replace the task, and the tokens that they free."""
+    turns = [index for index in range(history.head_end) if history.messages[index].role == "user"]
+    stubs = {place: TASK_STUB for place, part in history.parts(turns) if part.paths}
+    return stubs, sum(history[place].tokens for place in stubs) - len(stubs) * count(TASK_STUB)
+
+
+def _with_more_room(context: Context, tokens: int) -> Context:
+    return replace(context, budget=context.budget + tokens, target=context.target + tokens)
