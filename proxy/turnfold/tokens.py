@@ -10,7 +10,7 @@ from pathlib import Path
 import toktok
 from msgspec import Struct
 
-from turnfold.errors import ConfigError
+from turnfold.errors import ConfigError, UnknownShape, describe
 from turnfold.transcript import Part
 
 FRAMING = 4
@@ -23,6 +23,10 @@ SAMPLES, SAMPLE_CHARS = 64, 4096
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 Count = Callable[[str], int]
+
+
+class CountFailed(UnknownShape):
+    """The counter raised. A request that cannot be counted goes on like one that cannot be read."""
 
 
 class MediaCosts(Struct, frozen=True):
@@ -43,8 +47,11 @@ class Counter:
         if len(text) > EXACT_UP_TO:
             sample = "".join(text[at : at + SAMPLE_CHARS] for at in range(0, len(text), len(text) // SAMPLES))
             return math.ceil(self(sample) * len(text) / len(sample))
-        # Agents send lone surrogates, and tokenizers refuse them.
-        return self._count(text if text.isascii() else _SURROGATE.sub("\ufffd", text))
+        try:
+            # Agents send lone surrogates, and tokenizers refuse them.
+            return self._count(text if text.isascii() else _SURROGATE.sub("\ufffd", text))
+        except Exception as fault:  # it may be the user's code
+            raise CountFailed(f"the counter {self.method} raised {describe(fault)}") from fault
 
     def cost(self, part: Part) -> int:
         if part.kind == "media":
@@ -66,14 +73,18 @@ def by_characters(per_token: float) -> Count:
 
 @cache
 def hugging_face(source: str) -> Count:
-    """The tokenizer in a `tokenizer.json` file, or that of a model on the Hugging Face Hub."""
+    """The tokenizer in a `tokenizer.json` file or its folder, or that of a model on the Hugging Face Hub."""
     try:
         from tokenizers import Tokenizer
     except ImportError:
         raise ConfigError("Hugging Face tokenizers need an extra: install turnfold[huggingface]") from None
-    file = Path(source).expanduser()
+    path = Path(source).expanduser()
+    file = path / "tokenizer.json" if path.is_dir() else path
     try:
-        tokenizer = Tokenizer.from_file(str(file)) if file.suffix == ".json" else Tokenizer.from_pretrained(source)
+        if file.suffix.lower() == ".json":
+            tokenizer = Tokenizer.from_str(file.read_text("utf-8-sig"))
+        else:
+            tokenizer = Tokenizer.from_pretrained(source)
     except Exception as fault:  # tokenizers raises plain Exception
         raise ConfigError(f"cannot load the tokenizer {source!r}: {fault}") from fault
     tokenizer.no_truncation()
