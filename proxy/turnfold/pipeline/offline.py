@@ -2,75 +2,108 @@
 
 import json
 import time
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
-from cachetools import LRUCache
+from msgspec import Struct
 
 from turnfold.dialects import DIALECTS, Dialect, rawjson, writer
 from turnfold.dialects.reader import Envelope, MessageCache, Request
-from turnfold.engine.points import FoldPoint
+from turnfold.engine.points import FoldPoint, Walk
 from turnfold.errors import ConfigError, UnknownShape
 from turnfold.pipeline import catalogue, reporting
-from turnfold.pipeline.budgets import budget_for
+from turnfold.pipeline.budgets import Budget, budget_for
 from turnfold.pipeline.compactor import Compactor, Made
 from turnfold.reports.report import Fallback, Report
 from turnfold.settings.loading import validated
 from turnfold.settings.models import ModelSettings, Settings
-from turnfold.settings.policy import Policies
+from turnfold.settings.policy import Policies, Policy
 from turnfold.settings.problems import suggestion
+from turnfold.transcript import Message
 
 NO_SUMMARISER = "only the proxy can call a summariser"
 
 
+class Fitted(Struct, frozen=True):
+    """A request, and the history that would go upstream in its place."""
+
+    request: Request
+    policy: Policy
+    budget: Budget
+    walk: Walk
+    sent: Sequence[Message]
+    made: Made | None
+    fold: Literal["none", "new", "reused"]
+
+    def body(self) -> bytes:
+        return self.request.envelope.body if self.fold == "none" else writer.body_with(self.request, self.sent)
+
+    def report(self, started: float) -> Report:
+        report = reporting.blank(self.request.envelope, self.policy)
+        report.fold = self.fold
+        reporting.fill(report, self.request, self.budget, self.walk, self.sent, self.made)
+        report.elapsed_ms = round((time.perf_counter() - started) * 1000, 2)
+        return report
+
+
 class Offline:
-    """Sends what a proxy with these settings would send before it has learned anything from a provider."""
+    """Sends what a proxy with these settings would send before it has learned anything from a provider.
+
+    It remembers its newest fold, so the successive requests of a conversation go on from there.
+    """
 
     def __init__(self, policies: Policies) -> None:
         self._policies = policies
         cache = MessageCache(policies.settings.limits.cache)
         self._compactors = {policy: Compactor(policy, cache) for policy in policies}
-        self._made: LRUCache[object, Made] = LRUCache(8)
+        self._newest: Made | None = None
+        self._newest_basis: object = None
 
     def compact(self, dialect: Dialect, body: bytes) -> tuple[bytes, Report]:
-        """Raises UnknownShape if `body` is no request, and HttpError if it is past a limit."""
         started = time.perf_counter()
+        fitted = self.fit(self.read(dialect, body))
+        return fitted.body(), fitted.report(started)
+
+    def read(self, dialect: Dialect, body: bytes) -> Request:
+        """Raises UnknownShape if `body` is no request, and HttpError if it is past a limit."""
         envelope = Envelope.open(dialect, body)
+        return self._compactors[self._policies.for_model(envelope.model)].read(envelope, {})
+
+    def fit(self, request: Request) -> Fitted:
+        envelope, messages = request.envelope, request.history.messages
         policy = self._policies.for_model(envelope.model)
         compactor, settings = self._compactors[policy], policy.settings
-        request = compactor.read(envelope, {})
         found = None if settings.budget or settings.context_window else catalogue.window(envelope.model)
         budget = budget_for(settings, envelope.max_output, found)
         walk = compactor.walk(request, budget, 1)
 
-        report, made, sent = reporting.blank(envelope, policy), None, request.history.messages
-        if walk.pressure(None, len(sent)):
-            made, is_new = self._fold(compactor, request, compactor.locate(request, walk, None, at_end=False))
-            if walk.pressure(made.counted, len(sent)):
-                made, is_new = self._fold(compactor, request, compactor.locate(request, walk, None, at_end=True))
-            if made.edits:
-                sent = compactor.outgoing(request, made)
-                body, report.fold = writer.body_with(request, sent), "new" if is_new else "reused"
-        reporting.fill(report, request, budget, walk, sent, made)
-        report.elapsed_ms = round((time.perf_counter() - started) * 1000, 2)
-        return body, report
+        made = known = self._remembered(compactor, request, walk)
+        for at_end in (False, True):
+            last = made.counted if made else None
+            if walk.pressure(last, len(messages)):
+                made = self._fold(compactor, request, compactor.locate(request, walk, last, at_end=at_end))
+        if not (made and made.edits):
+            return Fitted(request, policy, budget, walk, messages, made, "none")
+        sent = compactor.outgoing(request, made)
+        return Fitted(request, policy, budget, walk, sent, made, "reused" if made is known else "new")
 
-    def _fold(self, compactor: Compactor, request: Request, point: FoldPoint) -> tuple[Made, bool]:
-        prefix = b"".join([message.digest for message in request.history.messages[: point.end]])
-        key = (
-            compactor,
-            request.envelope.dialect,
-            request.envelope.model,
-            request.history.fixed,
-            point,
-            prefix,
-        )
-        known = self._made.get(key)
-        failed = [Fallback(compactor.policy.strategy_name, NO_SUMMARISER)] * compactor.summarises
-        self._made[key] = made = (
-            compactor.current(request, known) if known else compactor.make(request, point, "", failed)
-        )
-        return made, not known
+    def _remembered(self, compactor: Compactor, request: Request, walk: Walk) -> Made | None:
+        made = self._newest
+        if made and made.point.limits == walk.limits and _basis(request, made.point) == self._newest_basis:
+            return compactor.current(request, made)
+        return None
+
+    def _fold(self, compactor: Compactor, request: Request, point: FoldPoint) -> Made:
+        failed = [Fallback(compactor.policy.strategy_name, NO_SUMMARISER)] if compactor.summarises else []
+        self._newest, self._newest_basis = compactor.make(request, point, "", failed), _basis(request, point)
+        return self._newest
+
+
+def _basis(request: Request, point: FoldPoint) -> object:
+    """What a fold was made from."""
+    envelope, history = request.envelope, request.history
+    prefix = [message.digest for message in history.messages[: point.end]]
+    return envelope.dialect, envelope.model, history.fixed, prefix
 
 
 def compact(

@@ -1,0 +1,98 @@
+"""Joins recorded requests into conversations, and takes those apart into the turns that the model took."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from turnfold.dialects.reader import Request
+from turnfold.transcript import Message, Transcript
+
+_ANSWER = Message("user", ())
+
+
+class Recording(Struct, frozen=True):
+    """One history. It holds every earlier request as a prefix, and the reply that followed it."""
+
+    request: Request
+    replies: Sequence[range]
+    """The messages of each reply that no earlier recording of the conversation holds."""
+
+    def before(self, reply: range) -> Request:
+        history = self.request.history
+        return replace(self.request, history=history.with_messages(history.messages[: reply.start]))
+
+
+class Conversation(Struct):
+    """It has several recordings only where the client rewrote its history, or went back in it."""
+
+    recordings: list[Recording] = []
+    newest_mark: int = 0
+
+    @property
+    def turns(self) -> int:
+        return sum(len(recording.replies) for recording in self.recordings)
+
+    def add(self, request: Request, replies: Sequence[range]) -> None:
+        if self.recordings and _extends(self.recordings[-1].request, request):
+            replies = [*self.recordings.pop().replies, *replies]
+        self.recordings.append(Recording(_without_body(request), replies))
+
+
+def conversations_in(requests: Iterable[Request]) -> list[Conversation]:
+    """Each reply counts once, however many requests repeat it, and in whichever order or files they come."""
+    conversations: list[Conversation] = []
+    owners: dict[int, Conversation] = {}
+    for request in requests:
+        replies = _replies(request.history)
+        marks = _marks(request.history, replies)
+        known = next((count for count, mark in enumerate(marks) if mark not in owners), len(marks))
+        if known == len(marks):
+            continue
+        owner = owners[marks[known - 1]] if known else None
+        # Separate runs of one task may open alike. A retry or an undo shares most of its turns.
+        if not owner or (owner.newest_mark != marks[known - 1] and 2 * known <= len(marks)):
+            owner, known = Conversation(), 0
+            conversations.append(owner)
+        owner.add(request, replies[known:])
+        owner.newest_mark = marks[-1]
+        owners.update(dict.fromkeys(marks[known:], owner))
+    return conversations
+
+
+def _replies(history: Transcript) -> list[range]:
+    # A transcript takes a closing assistant turn for a prefill. In a recording it is the last reply.
+    starts = history.with_messages([*history.messages, _ANSWER]).starts
+    return [range(start, end) for start, end in pairwise([*starts, len(history)]) if start]
+
+
+def _marks(history: Transcript, replies: Sequence[range]) -> list[int]:
+    """A hash for each reply, over the task and all that the model said up to there.
+
+    Clients rewrite old results, reminders and reasoning, so those have no part in it.
+    """
+
+    def said(reply: range) -> Iterator[tuple[str, str]]:
+        for (index, _), part in history.parts(reply):
+            if history.messages[index].role == "assistant" and part.kind in ("text", "call") and part.text:
+                yield part.call_id, part.text
+
+    task = "" if history.task is None else history.messages[history.task].text
+    return list(accumulate(replies, lambda mark, reply: hash((mark, *said(reply))), initial=hash(task)))[1:]
+
+
+def _extends(earlier: Request, later: Request) -> bool:
+    def outline(request: Request) -> object:
+        envelope, history = request.envelope, request.history
+        digests = [message.digest for message in history.messages[: len(earlier.history)]]
+        return envelope.dialect, envelope.model, envelope.max_output, request.preamble_digest, history.offer, digests
+
+    return outline(earlier) == outline(later)
+
+
+def _without_body(request: Request) -> Request:
+    """Successive requests share their messages in memory, but not their bodies."""
+    envelope = request.envelope
+    fields = {name: value for name, value in envelope.fields.items() if name != envelope.dialect.history_field}
+    return replace(request, envelope=replace(envelope, body=b"", fields=fields))

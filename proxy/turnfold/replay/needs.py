@@ -1,0 +1,133 @@
+"""What a model needed to see, judged by the reply that it really gave."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any
+
+from msgspec import Struct
+
+from turnfold.dialects.content import read_content
+from turnfold.dialects.reader import Request
+from turnfold.transcript import Message, Part, remembered
+
+SHORTEST_LINE = 20
+SHORTEST_NAME = 6
+LONGEST_TYPED = 1000
+"""In characters. A longer user turn is taken for pasted material."""
+PATCH_HEADING = "*** Update File:"
+
+_WORD = re.compile(r"\w(?:[\w.-]*\w)?", re.ASCII)
+_UNLIKE_PROSE = re.compile(r"[\d_.]|[a-z][A-Z]")
+_REPLACED_FIELD = re.compile(r"old_?(?:str|string|text)", re.IGNORECASE)
+
+
+class Needs(Struct, frozen=True):
+    """The texts in a reply that may have been taken from the history."""
+
+    used: set[str]
+    """The lines and names of its action."""
+    edits: list[set[str]]
+    """For each edit, the lines that it quotes."""
+
+
+class Record:
+    """A whole history as text, for asking what the model had been shown by some point."""
+
+    def __init__(self, request: Request) -> None:
+        self._messages = request.history.messages
+        field = request.envelope.dialect.preamble_field
+        preamble = json.loads(request.envelope.fields.get(field, b"null")) if field else None
+        self.preamble = "\n".join(part.text for part in read_content(preamble, ()))
+        self._searched: dict[str, int] = {}
+        self._needs: dict[range, Needs] = {}
+
+    def needs(self, reply: range) -> Needs:
+        if reply not in self._needs:
+            self._needs[reply] = _needs([m for m in self._messages[reply.start : reply.stop] if m.role == "assistant"])
+        return self._needs[reply]
+
+    def holds(self, text: str, end: int) -> bool:
+        """Whether a line or a name stands in `messages[:end]`."""
+        lines, ends = self._lines
+        if text not in self._searched:
+            self._searched[text] = lines.find(text)
+        return 0 <= self._searched[text] < ends[end]
+
+    @cached_property
+    def _lines(self) -> tuple[str, list[int]]:
+        """Each distinct line once, since agents read the same files again and again, and where each message ends."""
+        seen: set[str] = set()
+        pieces = []
+        for message in self._messages:
+            fresh = set(visible([message]).split("\n")) - seen
+            seen |= fresh
+            pieces.append("\n".join([*fresh, ""]))
+        return "".join(pieces), [0, *accumulate(map(len, pieces))]
+
+
+def visible(messages: Iterable[Message]) -> str:
+    """What a model reads in these messages. Reasoning is left out, as most providers drop it."""
+    return "\n".join(
+        [
+            _arguments(part) if part.kind == "call" else part.text
+            for message in messages
+            for part in message.parts
+            if part.kind in ("text", "call", "result")
+        ]
+    )
+
+
+def typed(messages: Iterable[Message]) -> list[str]:
+    """What a person wrote, unless the agent also puts tool output into user turns."""
+    short = (message for message in messages if message.role == "user" and len(message.text) <= LONGEST_TYPED)
+    return [part.text for message in short for part in message.parts if part.kind == "text"]
+
+
+def _needs(reply: Sequence[Message]) -> Needs:
+    calls = [part for message in reply for part in message.parts if part.kind == "call"]
+    action = "\n".join(map(_arguments, calls)) or "\n".join(_code_blocks(visible(reply)))
+    names = {word for word in _WORD.findall(action) if len(word) >= SHORTEST_NAME and _UNLIKE_PROSE.search(word)}
+    return Needs(names | _long(action.splitlines()), [lines for call in calls if (lines := _long(_quoted(call)))])
+
+
+def _long(lines: Iterable[str]) -> set[str]:
+    return {text for line in lines if len(text := line.strip()) >= SHORTEST_LINE}
+
+
+def _code_blocks(text: str) -> list[str]:
+    """Agents without tool calls write their action between fences."""
+    return [block.partition("\n")[2] for block in text.split("```")[1:-1:2]]
+
+
+def _quoted(call: Part) -> list[str]:
+    """The existing lines that an edit has to repeat exactly: a patch's context and removals, or the old text."""
+    if PATCH_HEADING in _arguments(call):
+        return [line[1:] for line in _arguments(call).splitlines() if line.startswith((" ", "-"))]
+    return [line for name, text in _fields(call) if _REPLACED_FIELD.fullmatch(name) for line in text.splitlines()]
+
+
+@remembered
+def _arguments(call: Part) -> str:
+    return "\n".join(text for _, text in _fields(call))
+
+
+def _fields(call: Part) -> list[tuple[str, str]]:
+    """Every string in a call's arguments, unescaped, with the name of its field."""
+
+    def strings(name: str, value: Any) -> Iterator[tuple[str, str]]:
+        if isinstance(value, str):
+            yield name, value
+        elif isinstance(value, dict):
+            for key, item in value.items():
+                yield from strings(key, item)
+        elif isinstance(value, list):
+            for item in value:
+                yield from strings(name, item)
+
+    try:
+        return list(strings("", json.loads(call.text)))
+    except (ValueError, RecursionError):
+        return [("", call.text)]

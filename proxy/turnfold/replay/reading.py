@@ -1,0 +1,41 @@
+"""Reads a file's requests as the proxy would, and words what is wrong with the others."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from turnfold.dialects.reader import Request
+from turnfold.errors import HttpError, UnknownShape
+from turnfold.pipeline.offline import Offline
+from turnfold.replay.files import STANDARD_INPUT, BadFile, BadLine, Recorded, requests_in
+from turnfold.reports.report import printable
+
+
+def name_of(file: Path) -> str:
+    return "standard input" if file == STANDARD_INPUT else printable(str(file), 1000)
+
+
+def read(file: Path, offline: Offline, complain: Callable[[str], None]) -> Iterator[tuple[Recorded, Request]]:
+    """Yields what can be read. `complain` hears of the rest, in one line for each file."""
+    problems = []
+    try:
+        for found in requests_in(file):
+            outcome = found if isinstance(found, BadLine) else _request(found, offline)
+            if isinstance(outcome, BadLine):
+                problems.append(f"line {outcome.line}: {outcome.reason}" if outcome.line else outcome.reason)
+            else:
+                yield outcome
+    except BadFile as fault:
+        problems.append(str(fault))
+    if problems:
+        others = f" (and {len(problems) - 1:,} more in this file)" if problems[1:] else ""
+        complain(f"{name_of(file)}: {problems[0]}{others}")
+
+
+def _request(recorded: Recorded, offline: Offline) -> tuple[Recorded, Request] | BadLine:
+    try:
+        request = offline.read(recorded.dialect, recorded.body)
+    except (UnknownShape, HttpError) as fault:
+        return BadLine(recorded.line, str(fault))
+    if all(message.role == "system" for message in request.history.messages):
+        return BadLine(recorded.line, "it holds no message of a user or an assistant")
+    return recorded, request
