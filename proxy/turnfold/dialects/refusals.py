@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -10,6 +11,11 @@ from msgspec import Struct
 Cause = Literal["overflow", "output_too_large", "rate_limit", "body_too_large", "stale_thinking", "other"]
 
 READ_CHARS = 4000
+ECHO_CHARS = 16
+"""The text beside a telling phrase that has to stand in the prompt too, for the phrase to be an echo."""
+# Other fields, such as `input` and `failed_generation`, hold the client's or the model's text.
+_TEXT_FIELDS = frozenset({"error", "errors", "message", "msg", "detail", "code", "type", "metadata", "raw"})
+_FIGURE_FIELDS = frozenset({"n_ctx", "n_prompt_tokens"})
 
 
 class Refusal(Struct, frozen=True):
@@ -21,6 +27,13 @@ class Refusal(Struct, frozen=True):
     """The requested output, where the provider holds it against the same limit."""
     input_only: bool = False
     """The limit is on the prompt alone, so the reply needs no room within it."""
+    texts: tuple[str, ...] = ()
+    """What the error says, in lower case. It may quote the prompt, so it belongs in no log."""
+
+    def without_echoes_of(self, request: bytes) -> "Refusal":
+        """The error read again, less what it only quotes from the request. A prompt can say anything."""
+        prompt = json.dumps(json.loads(request), ensure_ascii=False).lower()
+        return _read([_without_echoes(text, prompt) for text in self.texts])
 
 
 # Tried in order, since rate limits and output caps borrow the words of an overflow.
@@ -38,7 +51,8 @@ _CAUSES: dict[Cause, tuple[str, ...]] = {
         r"exceeds? (?:the |model )?(?:available )?context (?:window|size|limit)",
         r"(?:prompt|input) (?:is )?too long",
         r"input token count .{0,20}exceeds",
-        r"(?:longer|greater) than the (?:model's )?context length",
+        r"(?:longer|greater) than the (?:model's )?(?:context|maximum model) length",
+        r"reduce the length of the (?:messages|input)",
         r"loaded with context length of only",
         r"`inputs` tokens \+ `max_new_tokens` must be",
         r"exceeded model token limit",
@@ -51,7 +65,7 @@ _CAUSES: dict[Cause, tuple[str, ...]] = {
 # `#` stands for the figure. The first pattern that matches gives it.
 _FIGURES = {
     "limit": (
-        r"maximum (?:context|prompt) length (?:is|of) #",
+        r"maximum (?:context|prompt|model) length (?:is|of) #",
         r"configured limit of #",
         r"> # maximum",
         r"context limit: \d+ \+ \d+ > #",
@@ -87,25 +101,33 @@ _CAUSE_PATTERNS = {cause: re.compile("|".join(patterns)) for cause, patterns in 
 _FIGURE_PATTERNS = {
     name: [re.compile(pattern.replace("#", _NUMBER)) for pattern in patterns] for name, patterns in _FIGURES.items()
 }
+_ANY_PHRASE = re.compile(
+    "|".join(pattern.pattern for pattern in chain(_CAUSE_PATTERNS.values(), *_FIGURE_PATTERNS.values()))
+)
+_BETWEEN_QUOTES = re.compile(r"(?:[^'\"]|(?<=\w)'(?=\w))+")
 
 
 def classify(status: int, body: bytes) -> Refusal | None:
     """Read an error reply, or the data of a stream event. None if it is a success."""
-    text = _error_text(status, body)
-    if text is None:
+    texts = _error_texts(status, body)
+    if texts is None:
         return None
     if status == 429:
         return Refusal("rate_limit")
-    text = text[:READ_CHARS].lower()
+    return _read("\0".join(texts)[:READ_CHARS].lower().split("\0"))
+
+
+def _read(texts: list[str]) -> Refusal:
+    text = "\n".join(texts)
     cause = next((cause for cause, pattern in _CAUSE_PATTERNS.items() if pattern.search(text)), None)
     if cause != "overflow":
-        return Refusal(cause or "other")
+        return Refusal(cause or "other", texts=tuple(texts))
     limit, output, prompt, total = (_figure(name, text) for name in ("limit", "output", "input", "total"))
     if limit and output and output >= limit:
-        return Refusal("output_too_large")
-    return Refusal(
-        "overflow", limit, total - (output or 0) if total else prompt, output, bool(_INPUT_ONLY.search(text))
-    )
+        return Refusal("output_too_large", texts=tuple(texts))
+    if total and total > (output or 0):
+        prompt = total - (output or 0)
+    return Refusal("overflow", limit, prompt, output, bool(_INPUT_ONLY.search(text)), tuple(texts))
 
 
 def _figure(name: str, text: str) -> int | None:
@@ -113,32 +135,53 @@ def _figure(name: str, text: str) -> int | None:
     return int(found[1].replace(",", "")) if found else None
 
 
-def _error_text(status: int, body: bytes) -> str | None:
-    if status < 400 and b'"error"' not in body:
+def _without_echoes(text: str, prompt: str) -> str:
+    """Each stretch between quotes is judged by its first telling phrase."""
+
+    def in_prompt(start: int, end: int) -> bool:
+        return json.dumps(text[start:end], ensure_ascii=False)[1:-1] in prompt
+
+    def kept(stretch: re.Match[str]) -> str:
+        phrase = _ANY_PHRASE.search(text, *stretch.span())
+        # A prompt may hold an earlier copy of this very error, and then has the provider's opening words too.
+        if not phrase or in_prompt(0, phrase.end()):
+            return stretch[0]
+        before = max(stretch.start(), phrase.start() - ECHO_CHARS)
+        after = min(stretch.end(), phrase.end() + ECHO_CHARS)
+        is_echo = in_prompt(before, phrase.end()) or in_prompt(phrase.start(), after)
+        return "" if is_echo else stretch[0]
+
+    return _BETWEEN_QUOTES.sub(kept, text)
+
+
+def _error_texts(status: int, body: bytes) -> list[str] | None:
+    failed = status >= 400
+    if not failed and b'"error"' not in body:
         return None
     try:
         reply = json.loads(body)
-        error = reply if status >= 400 else _error_in_success(reply)
-        return " ".join(_words(error)) if error or status >= 400 else None
+        error = reply if failed else _error_in_success(reply)
+        return list(_texts(error)) if failed or error else None
     except (ValueError, RecursionError, AttributeError):
-        return body.decode(errors="replace") if status >= 400 else None
+        return [body.decode(errors="replace")] if failed else None
 
 
 def _error_in_success(reply: Any) -> Any:
-    """Only the error itself is read: the rest of a reply may echo the prompt, which can say anything."""
+    """Only the error itself is read: the rest of a reply may echo the prompt."""
     if reply.get("type") == "error":
         return reply
     return reply.get("error") or (reply.get("response") or {}).get("error")
 
 
-def _words(value: Any) -> Iterator[str]:
+def _texts(value: Any) -> Iterator[str]:
     if isinstance(value, dict):
         for key, item in value.items():
-            # Validation errors echo the offending input.
-            if key != "input":
-                yield from [f"{key} {item}"] if isinstance(item, int) else _words(item)
+            if key in _FIGURE_FIELDS:
+                yield f"{key} {item}"
+            elif key.lower() in _TEXT_FIELDS:
+                yield from _texts(item)
     elif isinstance(value, list):
         for item in value:
-            yield from _words(item)
+            yield from _texts(item)
     elif isinstance(value, str):
         yield value

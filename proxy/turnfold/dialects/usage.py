@@ -2,52 +2,87 @@
 
 import json
 import re
-from collections import deque
 
-from turnfold.dialects.base import Dialect, Usage
+import msgspec
+from msgspec import Struct
+
+from turnfold.dialects.base import Dialect, Usage, is_set
 from turnfold.dialects.content import Json
+from turnfold.dialects.reader import Envelope
 
 START_BYTES = 8 * 1024
-END_BYTES = 64 * 1024
-OBJECT_CHARS = 4096
+END_BYTES = 24 * 1024
+MOST_TOKENS = 10**9
 
 # Inside a JSON string the quotes would be escaped, so a model's text cannot match.
 _USAGE = re.compile(rb'"usage"\s*:\s*(?=\{)')
-_DECODER = json.JSONDecoder()
+
+
+class _Holder(Struct):
+    usage: Json | None = None
+
+
+class _Document(_Holder):
+    """A whole reply or one event. A `usage` in any other place is a tool's argument or schema."""
+
+    message: _Holder | None = None
+    response: _Holder | None = None
+    x_groq: _Holder | None = None
+
+
+_DOCUMENT = msgspec.json.Decoder(_Document)
 
 
 class UsageWatcher:
     """Keeps a reply's two ends, where every dialect reports usage."""
 
     def __init__(self) -> None:
-        self._start = b""
-        self._end: deque[bytes] = deque()
-        self._held = 0
+        self._seen = bytearray()
 
     def feed(self, chunk: bytes) -> None:
-        self._end.append(chunk)
-        self._held += len(chunk)
-        while self._held - len(self._end[0]) > END_BYTES:
-            oldest = self._end.popleft()
-            self._held -= len(oldest)
-            if len(self._start) < START_BYTES:
-                self._start += oldest[:START_BYTES]
+        self._seen += chunk
+        if len(self._seen) > START_BYTES + 2 * END_BYTES:
+            self._seen[START_BYTES:-END_BYTES] = b"\n"
 
     def usage(self, dialect: Dialect) -> Usage | None:
         """Later figures replace earlier ones, since streams report them cumulatively."""
-        seen = self._start + b"".join(self._end)
+        seen = bytes(self._seen)
+        documents = [seen] if seen.lstrip().startswith(b"{") else seen.splitlines()
         merged: Json = {}
         try:
-            for found in _USAGE.finditer(seen):
-                merged |= _figures(seen[found.end() : found.end() + OBJECT_CHARS])
+            for document in filter(_USAGE.search, documents):
+                merged |= {key: value for key, value in _usage_in(document).items() if value}
             usage = dialect.usage(merged)
-        except (ValueError, TypeError, AttributeError, OverflowError):
+        except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
             return None
-        return usage if usage.input > 0 else None
+        is_possible = all(0 <= figure < MOST_TOKENS for figure in msgspec.structs.astuple(usage))
+        return usage if usage.input and is_possible else None
 
 
-def _figures(text: bytes) -> Json:
+def _usage_in(document: bytes) -> Json:
     try:
-        return {key: value for key, value in _DECODER.raw_decode(text.decode("latin-1"))[0].items() if value}
-    except (ValueError, RecursionError):
+        whole = _DOCUMENT.decode(document.removeprefix(b"data:"))
+    except msgspec.DecodeError:
+        return _last_usage_in(document)
+    holders = (whole, whole.message, whole.response, whole.x_groq)
+    return next((holder.usage for holder in holders if holder and holder.usage), {})
+
+
+def _last_usage_in(piece: bytes) -> Json:
+    """Of a long document only a piece is kept. The provider's usage follows the model's output."""
+    *_, last = _USAGE.finditer(piece)
+    try:
+        return dict(json.JSONDecoder().raw_decode(piece[last.end() :].decode(errors="replace"))[0])
+    except ValueError:
         return {}
+
+
+def is_edited_upstream(envelope: Envelope) -> bool:
+    """The client has asked the provider to shorten the history, so low usage is to be expected."""
+    return is_set(envelope.fields, "context_management") or envelope.fields.get("truncation") == b'"auto"'
+
+
+def searches_the_web(envelope: Envelope) -> bool:
+    """Chat has switches outside the offer with which the provider adds pages to the prompt, and to its usage."""
+    fields = envelope.fields
+    return "web_search_options" in fields or "plugins" in fields or envelope.model.endswith(":online")

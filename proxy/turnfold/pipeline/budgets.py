@@ -7,6 +7,8 @@ from msgspec import Struct
 from turnfold.settings.models import ModelSettings
 
 USUAL_OUTPUT = 4_000
+SMALLEST_LIMIT = 256
+"""No model takes less, so a smaller figure from an upstream is a mistake."""
 
 Reply = Literal["usual", "none", "requested"]
 
@@ -25,6 +27,11 @@ class Limit(Struct, frozen=True):
         if self.reply == "requested" and max_output and max_output < self.tokens:
             return self.tokens - max_output
         return self.tokens - min(max_output or USUAL_OUTPUT, self.tokens // 4)
+
+    def ceiling(self, max_output: int | None, fixed: int) -> int:
+        """Where a head of `fixed` tokens reaches into the reply's usual room, history and reply share the rest."""
+        shared = (fixed + self.tokens) // 2 if self.reply == "usual" else 0
+        return max(self.for_input(max_output), min(shared, self.tokens))
 
 
 class Budget(Struct, frozen=True):
@@ -45,22 +52,26 @@ class Budget(Struct, frozen=True):
 
 
 def budget_for(
-    settings: ModelSettings, max_output: int | None, found: Limit | None = None, learned: Limit | None = None
+    settings: ModelSettings,
+    max_output: int | None,
+    found: Limit | None = None,
+    learned: Limit | None = None,
+    fixed: int = 0,
 ) -> Budget:
+    """The first of the settings and the window that was `found`, capped by a `learned` limit."""
+
+    def within(limit: Limit) -> tuple[int, str]:
+        return max(1, min(int(limit.tokens * settings.tokens_ratio), limit.for_input(max_output))), limit.source
+
     window = Limit(settings.context_window, "context_window") if settings.context_window else found
-    limits = [limit for limit in (window, learned) if limit]
-    options = [(settings.budget, "settings")] if settings.budget else []
-    options += [
-        (min(int(limit.tokens * settings.tokens_ratio), limit.for_input(max_output)), limit.source)
-        for limit in limits
-        if limit is learned or not settings.budget
-    ]
-    if not options:
+    given = (settings.budget, "settings") if settings.budget else within(window) if window else None
+    if learned and (not given or within(learned)[0] < given[0]):
+        given = within(learned)
+    if not given:
         return Budget()
-    tokens, source = min(options, key=lambda option: option[0])
+    limits = [limit for limit in (window, learned) if limit]
     return Budget(
-        max(tokens, 1),
-        source,
-        min((limit.tokens for limit in limits), default=None),
-        min((limit.for_input(max_output) for limit in limits), default=None),
+        *given,
+        window=min([limit.tokens for limit in limits], default=None),
+        ceiling=min([limit.ceiling(max_output, fixed) for limit in limits], default=None),
     )

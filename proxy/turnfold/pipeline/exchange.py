@@ -1,39 +1,35 @@
-"""The way of one request through the proxy: read it, fit it, and learn from the reply."""
+"""The way of one request through the proxy.
+
+`open` reads it and fits it to its budget. The server sends `body`. If the provider refuses that,
+`recover` may make another; if it accepts, `finish` learns from the reply. A fault in any of the three
+is logged, and never fails the request.
+"""
 
 import asyncio
 import logging
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TypeVar
 from urllib.parse import unquote
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from turnfold.dialects import MESSAGES, Dialect, writer
-from turnfold.dialects.base import Usage, is_set
-from turnfold.dialects.messages import BINDING_BETA, drop_stale_thinking
-from turnfold.dialects.reader import Envelope, Request
+from turnfold.dialects import Dialect
+from turnfold.dialects.base import Usage
+from turnfold.dialects.reader import Envelope
 from turnfold.dialects.refusals import Refusal
-from turnfold.engine.strategies.summarize import SummarizeOptions
-from turnfold.errors import HttpError, SummaryFailed, UnknownShape, describe
-from turnfold.pipeline import callers, reporting
-from turnfold.pipeline.budgets import Budget, Limit, budget_for
-from turnfold.pipeline.calibration import Reading
+from turnfold.errors import HttpError, UnknownShape, describe
+from turnfold.pipeline import callers, reporting, thinking
 from turnfold.pipeline.callers import Inbound
-from turnfold.pipeline.folds import Job
-from turnfold.pipeline.lessons import Knowledge
-from turnfold.pipeline.memory import Keys, Summary
+from turnfold.pipeline.fitting import Attempt, Fitting, Route
+from turnfold.pipeline.recovery import Recovery
 from turnfold.pipeline.services import Services
-from turnfold.pipeline.summariser import Line, Summariser
-from turnfold.pipeline.summary_line import line_for
 from turnfold.reports.log import log_report
-from turnfold.transcript import Message
+from turnfold.settings.policy import Policies
 
 INLINE_BYTES = 96 * 1024
 """A larger body is read in a thread. For a smaller one the hand-over would cost more than the work."""
-MOST_RECOVERIES = 2
 BYPASS = "X-Turnfold-Bypass"
 
 _DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
@@ -42,40 +38,24 @@ Result = TypeVar("Result")
 log = logging.getLogger(__name__)
 
 
-class _Subject(Struct):
-    """A request that turnfold understands, with what is known of its conversation."""
-
-    request: Request
-    caller: bytes
-    keys: Keys
-    known: Knowledge
-    window: Limit | None
-    budget: Budget = Budget()
-    sent: Sequence[Message] = ()
-    counted: int = 0
-
-
 class Exchange:
-    """`body` and `headers` are what goes to `target` on `upstream`. Each recovery changes them."""
+    """`body` and `headers` are what goes to `target` on `upstream`. An untouched `body` is `received` itself."""
 
     def __init__(self, services: Services, envelope: Envelope, inbound: Inbound, *, only_counts: bool) -> None:
-        self._services, self._envelope, self._inbound, self._only_counts = (
-            services,
-            envelope,
-            inbound,
-            only_counts,
-        )
-        self._policy = policy = services.policies.for_model(envelope.model)
-        self._compactor = services.compactors[policy]
-        self._subject: _Subject | None = None
-        self._recoveries = 0
+        self._services, self._envelope, self._inbound = services, envelope, inbound
+        self._only_counts = only_counts
+        self._policy = services.policies.for_model(envelope.model)
+        self._is_bypassed = inbound.headers.get(BYPASS, "0").lower() not in ("0", "false", "no", "off")
+        self._fitting: Fitting | None = None
+        self._recovery: Recovery | None = None
+        self._retries = 0
         self._drops_thinking = False
+
         self.dialect = envelope.dialect
-        self.upstream = services.upstreams[policy.upstream]
+        self.upstream = services.upstreams[self._policy.upstream]
         self.target = self.upstream.target(inbound)
         self.headers = callers.upstream_headers(inbound, self.upstream.settings, services.settings.access)
-        self.received = self.body = envelope.body
-        self.report = reporting.blank(envelope, policy)
+        self.received = envelope.body
 
     @classmethod
     async def open(
@@ -83,174 +63,99 @@ class Exchange:
     ) -> "Exchange":
         """Raises HttpError for a request that is refused. Any other fault leaves the request as it came."""
         started = time.perf_counter()
-        try:
-            envelope = await _by_size(body, lambda: Envelope.open(dialect, body))
-        except UnknownShape:
-            envelope = Envelope(dialect, body, {}, "")
-        if deployment := _DEPLOYMENT.search(inbound.path):
-            # Azure goes by the path, whatever the body says.
-            name = unquote(deployment[1])
-            named = services.policies.for_model(name) is not services.policies.default
-            envelope = replace(envelope, model=name if named else envelope.model or name)
+        envelope = await _by_size(body, lambda: _envelope(dialect, body, inbound, services.policies))
         exchange = cls(services, envelope, inbound, only_counts=only_counts)
         try:
-            await exchange._read()
-            await exchange._fit()
+            exchange._use(await exchange._fit(), started)
         except HttpError:
             raise
         except Exception as fault:  # fail open
-            exchange._give_up(fault)
-        exchange._announce(started)
+            exchange._use(exchange._untouched(fault), started)
         return exchange
 
     async def recover(self, refusal: Refusal) -> bool:
         """Learn from the provider's refusal. True if `body` has changed and is worth sending."""
-        if self._services.settings.shadow or self._is_bypassed:
-            return False
-        started, refused = time.perf_counter(), self.body
+        started = time.perf_counter()
         try:
-            if refusal.cause == "overflow" and self._subject:
-                await self._fold_deeper(self._subject, refusal)
-            elif refusal.cause == "stale_thinking":
-                await self._allow_dropping_thinking()
+            if attempt := await self._after(refusal):
+                self._retries += 1
+                self._use(attempt, started)
         except Exception as fault:  # the client then gets the provider's own error
             log.warning("recovering from a refusal failed", exc_info=fault)
             return False
-        if self.body == refused:
-            return False
-        self._recoveries += 1
-        self._announce(started)
-        return True
+        return attempt is not None
 
     def finish(self, usage: Usage | None) -> None:
         """Learn from a reply that was no error."""
-        subject = self._subject
-        if not subject or self._only_counts:
+        if not self._fitting or self._only_counts:
             return
-        self._services.discovery.saw_reply(self.upstream, self._envelope.model)
-        subject.known.confirm_guess(subject.window)
-        if not usage or not self._policy.settings.calibrate or subject.request.hosts_tools:
-            return
-        sent, counted = subject.sent, subject.counted
-        if self._services.settings.shadow:
-            sent, counted = subject.request.history.messages, subject.request.history.tokens
-        if any(message.has_media for message in sent):
-            return
-        fields = self._envelope.fields
-        edited_upstream = is_set(fields, "context_management") or fields.get("truncation") == b'"auto"'
-        reading = Reading(counted, usage.input, sum([message.reasoning for message in sent]))
-        subject.known.learn_from_usage(reading, subject.window, may_truncate=not edited_upstream)
+        try:
+            self._fitting.learn(self._attempt, usage)
+            if self._recovery:
+                self._recovery.succeeded()
+            if self._drops_thinking:
+                self._fitting.known.note(drops_thinking=True)
+        except Exception as fault:  # the reply may still be on its way to the client
+            log.warning("learning from a reply failed", exc_info=fault)
 
-    @property
-    def _is_bypassed(self) -> bool:
-        return self._inbound.headers.get(BYPASS, "0").lower() not in ("0", "false", "no", "off")
-
-    async def _read(self) -> None:
-        services, envelope = self._services, self._envelope
+    async def _fit(self) -> Attempt:
         if self._is_bypassed:
             raise UnknownShape(f"the request has the {BYPASS} header")
-        request = await _by_size(envelope.body, lambda: self._compactor.read(envelope, self._inbound.headers))
+        services, compactor = self._services, self._services.compactors[self._policy]
+        request = await _by_size(self.received, lambda: compactor.read(self._envelope, self._inbound.headers))
         caller = callers.identity(self._inbound, services.settings.access)
-        keys = Keys(caller, self.upstream.settings.url, request, self._policy.signature, services.settings.shadow)
-        known = await services.lessons.about(keys, f"{self.report.model} {keys.conversation_id[:8]}")
-        window = await services.window(self._policy.settings, self.upstream, envelope.model, self.headers, caller)
-        self._subject = _Subject(request, caller, keys, known, window)
-        self._drops_thinking = known.conversation.drops_thinking
+        route = Route(self.upstream, self.target, self.headers, caller)
+        self._fitting = fitting = Fitting(services, self._policy, request, route, only_counts=self._only_counts)
+        await fitting.known.recall()
+        await fitting.find_window()
+        self._drops_thinking = fitting.known.conversation.drops_thinking
+        return await fitting.fit(fitting.budget())
 
-    def _budget(self, subject: _Subject) -> Budget:
-        # A request to count tokens names no output, but has to be folded like the real one.
-        max_output = subject.known.conversation.max_output if self._only_counts else self._envelope.max_output
-        return budget_for(self._policy.settings, max_output, subject.window, subject.known.limit(subject.window))
-
-    async def _fit(self) -> None:
-        subject = self._subject
-        assert subject
-        request, known = subject.request, subject.known
-        history, record = request.history, known.conversation
-        subject.budget = self._budget(subject)
-        walk = self._compactor.walk(request, subject.budget, known.calibration)
-        moved = bool(self._recoveries) or record.room not in (None, walk.limits.room)
-        job = Job(self._compactor, request, walk, subject.keys, record.folded, moved, self._summariser)
-        found = await self._services.folds.find(job)
-
-        self.report = report = reporting.blank(self._envelope, self._policy)
-        report.conversation, report.calibration = subject.keys.conversation_id, known.calibration
-        report.shadow = self._services.settings.shadow
-        subject.sent, body = history.messages, self.received
-        if found and found.made.edits:
-            subject.sent = self._compactor.outgoing(request, found.made)
-            body = self.received if report.shadow else writer.body_with(request, subject.sent)
-            report.fold = "new" if found.is_new else "reused"
-        report.summariser = found.summariser if found else None
-        subject.counted = reporting.fill(
-            report, request, subject.budget, walk, subject.sent, found.made if found else None
-        )
-        self._set_body(body)
-
-        if report.blocked_by and walk.limits.floored:
-            known.warn_once("no room", report.blocked_by)
-        if (found or 2 * history.tokens > history.fixed + walk.limits.room) and not self._only_counts:
-            known.note(
-                folded=record.folded or bool(found),
-                room=walk.limits.room,
-                max_output=self._envelope.max_output,
-            )
-
-    async def _fold_deeper(self, subject: _Subject, refusal: Refusal) -> None:
-        known, refused = subject.known, subject.counted
-        self._services.discovery.forget(self.upstream, self._envelope.model)
-        known.learn_from_overflow(refusal, refused, subject.window)
-        if self._recoveries >= MOST_RECOVERIES:
-            return
-        if (self._budget(subject).counted(known.calibration).tokens or refused) >= refused:
-            known.guess_limit(refused)
-        before = (self.body, self.report)
-        self._recoveries += 1
-        await self._fit()
-        self._recoveries -= 1
-        if subject.counted >= refused:
-            self.body, self.report = before
-
-    async def _allow_dropping_thinking(self) -> None:
-        """Where a fold may be the cause. That includes a request passed on whole from a folded conversation."""
-        subject = self._subject
-        if self.dialect is MESSAGES and not self._drops_thinking and (not subject or subject.known.conversation.folded):
-            self._drops_thinking = True
-            self._set_body(self.body)
-            if subject:
-                subject.known.note(drops_thinking=True)
-
-    def _set_body(self, body: bytes) -> None:
-        self.body = body
-        if self._drops_thinking and not self.report.shadow and (lenient := drop_stale_thinking(body)):
-            betas = self.headers.getall("anthropic-beta", [])
-            if BINDING_BETA not in ",".join(betas):
-                self.headers["anthropic-beta"] = ",".join([*betas, BINDING_BETA])
-            self.body = lenient
-
-    async def _summariser(self, previous: Summary) -> Summariser:
-        subject, options = self._subject, self._policy.strategy.options
-        assert subject
-        if self._services.settings.shadow:
-            raise SummaryFailed("shadow mode makes no model call")
-        options = options if isinstance(options, SummarizeOptions) else SummarizeOptions()
-        budget = subject.budget.counted(subject.known.calibration)
-        own = Line(self.upstream, self.target, self.headers, self.dialect, self._envelope.model, budget)
-        line = await line_for(self._services, options, own, subject.caller)
-        return Summariser(line, options, self._policy.counter, previous)
-
-    def _give_up(self, fault: Exception) -> None:
+    def _untouched(self, fault: Exception) -> Attempt:
+        report = reporting.blank(self._envelope, self._policy)
+        report.skipped = describe(fault)
         if not isinstance(fault, UnknownShape):
             log.warning("a request goes upstream untouched after a fault", exc_info=fault)
-        self._subject, self.body = None, self.received
-        self.report = reporting.blank(self._envelope, self._policy)
-        self.report.skipped = describe(fault) if isinstance(fault, UnknownShape) else f"of a fault: {describe(fault)}"
+            report.skipped = f"of a fault: {report.skipped}"
+        self._fitting, self._drops_thinking = None, False
+        return Attempt(self.received, (), 0, report)
 
-    def _announce(self, started: float) -> None:
-        self.report = replace(self.report, recoveries=self._recoveries)
-        self.report.elapsed_ms = round((time.perf_counter() - started) * 1000, 2)
+    async def _after(self, refusal: Refusal) -> Attempt | None:
+        """The attempt that may cure a refusal. Nothing else is ever sent again."""
+        if self._is_bypassed or refusal.cause not in ("overflow", "stale_thinking"):
+            return None
+        refusal = await _by_size(self.received, lambda: refusal.without_echoes_of(self.received))
+        if refusal.cause == "overflow" and self._fitting:
+            self._recovery = self._recovery or Recovery(self._fitting)
+            await self._recovery.learn(self._attempt, refusal)
+            return None if self._services.settings.shadow else await self._recovery.smaller_than(self._attempt)
+        if refusal.cause == "stale_thinking" and not (self._drops_thinking or self._services.settings.shadow):
+            known = self._fitting.known if self._fitting else None
+            self._drops_thinking = thinking.can_be_dropped(self.dialect, self.body, known)
+            return self._attempt if self._drops_thinking else None
+        return None
+
+    def _use(self, attempt: Attempt, started: float) -> None:
+        """Make it the one that goes upstream next, and report it."""
+        self._attempt = attempt
+        self.body = thinking.allow_dropping(attempt.body, self.headers) if self._drops_thinking else attempt.body
+        elapsed_ms = round((time.perf_counter() - started) * 1000, 2)
+        self.report = replace(attempt.report, recoveries=self._retries, elapsed_ms=elapsed_ms)
         if not self._only_counts or self.report.fold == "new":
             log_report(self.report)
+
+
+def _envelope(dialect: Dialect, body: bytes, inbound: Inbound, policies: Policies) -> Envelope:
+    try:
+        envelope = Envelope.open(dialect, body)
+    except UnknownShape:
+        envelope = Envelope(dialect, body, {}, "")
+    if deployment := _DEPLOYMENT.search(inbound.path):
+        # Azure goes by the path, whatever the body says. The body's name still serves to find the window.
+        name = unquote(deployment[1])
+        if not envelope.model or policies.for_model(name) is not policies.default:
+            return replace(envelope, model=name)
+    return envelope
 
 
 async def _by_size(body: bytes, job: Callable[[], Result]) -> Result:

@@ -3,24 +3,24 @@
 import logging
 import time
 from collections.abc import Hashable
+from typing import TypeVar
 
 import msgspec
 from cachetools import LRUCache, TTLCache
 from msgspec.structs import replace
 
-from turnfold.dialects.refusals import Refusal
 from turnfold.pipeline import calibration
-from turnfold.pipeline.budgets import Limit, Reply
-from turnfold.pipeline.calibration import Reading, Trend
+from turnfold.pipeline.budgets import Limit
 from turnfold.pipeline.memory import Keys, decode
-from turnfold.pipeline.records import ConversationRecord, ModelRecord
+from turnfold.pipeline.records import ConversationRecord, Learned, ModelRecord
+from turnfold.pipeline.trend import Reading, Trend
 from turnfold.store import Store
 
 LIMIT_SECONDS = 6 * 3600
-GUESSED_SHARE = 0.8
-"""Of a refused request: the limit to try where the error names none that helps."""
-OVERFLOW, TRUNCATION = "overflow error", "silent truncation"
+CONVERSATIONS = 4096
+TRUNCATION = "silent truncation"
 
+Record = TypeVar("Record", ModelRecord, ConversationRecord)
 log = logging.getLogger(__name__)
 
 
@@ -29,18 +29,13 @@ class Lessons:
 
     def __init__(self, store: Store) -> None:
         self.store = store
-        self.trends: LRUCache[str, Trend] = LRUCache(4096)
-        self._warned: TTLCache[Hashable, bool] = TTLCache(4096, 24 * 3600)
+        self._trends: LRUCache[str, Trend] = LRUCache(CONVERSATIONS)
+        self._warned: TTLCache[Hashable, bool] = TTLCache(CONVERSATIONS, 24 * 3600)
 
-    async def about(self, keys: Keys, name: str) -> "Knowledge":
-        model, conversation = await self.store.get(keys.model, keys.conversation)
-        return Knowledge(
-            self,
-            keys,
-            name,
-            decode(ModelRecord, model) or ModelRecord(),
-            decode(ConversationRecord, conversation) or ConversationRecord(),
-        )
+    def trend_after(self, conversation: str, reading: Reading) -> Trend:
+        before = self._trends.get(conversation)
+        self._trends[conversation] = trend = before.after(reading) if before else Trend.of(reading)
+        return trend
 
     def warn_once(self, topic: Hashable, text: str) -> None:
         if topic not in self._warned:
@@ -51,38 +46,57 @@ class Lessons:
 class Knowledge:
     """One request's view. Each change goes to the store at once, on top of the newest record."""
 
-    def __init__(
-        self, lessons: Lessons, keys: Keys, name: str, model: ModelRecord, conversation: ConversationRecord
-    ) -> None:
-        self._lessons, self._keys, self._name = lessons, keys, name
-        self._model, self.conversation = model, conversation
-        self._guess: Limit | None = None
-        self.calibration = conversation.calibration or model.calibration
+    def __init__(self, lessons: Lessons, keys: Keys, name: str, *, calibrates: bool) -> None:
+        self._lessons, self._keys, self._name, self._calibrates = lessons, keys, name, calibrates
+        self._model, self.conversation = ModelRecord(), ConversationRecord()
+        self.window: Limit | None = None
+        """What the upstream or the catalogue says."""
 
-    def limit(self, found: Limit | None) -> Limit | None:
-        record = self._model
-        holds = record.limit_expires > time.time() and record.window == (found and found.tokens)
-        return self._guess or (record.limit if holds else None)
+    async def recall(self) -> None:
+        model, conversation = await self._lessons.store.get(self._keys.model, self._keys.conversation)
+        self._model = decode(ModelRecord, model) or self._model
+        self.conversation = decode(ConversationRecord, conversation) or self.conversation
+
+    @property
+    def calibration(self) -> float:
+        return (self.conversation.calibration or self._model.calibration) if self._calibrates else 1
+
+    @property
+    def limit(self) -> Limit | None:
+        """The lowest learned limit that still holds."""
+        limits = [
+            learned.limit
+            for learned in (self._model.learned, self.conversation.learned)
+            if learned and learned.expires > time.time() and learned.window == self._window_tokens
+        ]
+        return min(limits, key=lambda limit: limit.tokens) if limits else None
 
     def note(self, **changes: object) -> None:
         """Change the conversation's record."""
-        if any(getattr(self.conversation, name) != value for name, value in changes.items()):
-            store, key = self._lessons.store, self._keys.conversation
-            self.conversation = replace(decode(ConversationRecord, store.peek(key)) or self.conversation, **changes)
-            store.put(key, msgspec.json.encode(self.conversation))
+        self.conversation = self._changed(self._keys.conversation, self.conversation, changes)
 
-    def learn_from_usage(self, reading: Reading, found: Limit | None, *, may_truncate: bool) -> None:
-        trend = (self._lessons.trends.get(self._keys.conversation) or Trend()).after(reading)
-        self._lessons.trends[self._keys.conversation] = trend
-        factor = calibration.calibrated(self.calibration, reading, trend)
-        if factor != self.calibration:
+    def learn_limit(self, limit: Limit, *, of_model: bool = True) -> None:
+        note = self._note_model if of_model else self.note
+        note(learned=Learned(limit, time.time() + LIMIT_SECONDS, self._window_tokens))
+
+    def learn_count(self, reading: Reading, *, may_fall: bool = False) -> None:
+        factor = calibration.calibrated(self.calibration, reading, may_fall=may_fall)
+        if self._calibrates and factor != self.calibration:
             self._note_model(calibration=factor)
-        if factor != self.calibration or (factor != 1 and not self.conversation.calibration):
             self.note(calibration=factor)
-        if may_truncate and (level := trend.level(factor)):
-            self._learn(Limit(level, TRUNCATION), found)
+
+    def learn_from_usage(self, reading: Reading, *, may_be_edited: bool) -> None:
+        if reading.reported == self._model.made_up_usage:
+            return
+        trend = self._lessons.trend_after(self._keys.conversation, reading)
+        if trend.is_made_up:
+            self._unlearn(reading.reported)
+            return
+        self.learn_count(reading, may_fall=trend.keeps_up)
+        if not may_be_edited and (level := trend.level(self.calibration)):
+            self.learn_limit(Limit(level, TRUNCATION))
             self.warn_once(
-                level,
+                TRUNCATION,
                 f"usage stays near {level:,} tokens while the input grows, so the upstream drops messages without "
                 "saying so; that is its limit from now on",
             )
@@ -93,30 +107,28 @@ class Knowledge:
                 "it may be truncating the prompt, or leaving out reasoning or tools",
             )
 
-    def learn_from_overflow(self, refusal: Refusal, counted: int, found: Limit | None) -> None:
-        if refusal.input and refusal.input > counted * self.calibration:
-            self.calibration = calibration.with_margin(refusal.input / counted)
-            self.note(calibration=self.calibration)
-        if refusal.limit:
-            reply: Reply = "requested" if refusal.output else "none" if refusal.input_only else "usual"
-            self._guess = None
-            self._learn(Limit(refusal.limit, OVERFLOW, reply), found)
-
-    def guess_limit(self, counted: int) -> None:
-        self._guess = Limit(max(1, int(GUESSED_SHARE * counted * self.calibration)), OVERFLOW, "none")
-
-    def confirm_guess(self, found: Limit | None) -> None:
-        """Only a guess that cured the error is kept: a small request may have failed for another reason."""
-        if self._guess:
-            self._learn(self._guess, found)
-
     def warn_once(self, topic: Hashable, text: str) -> None:
         self._lessons.warn_once((self._keys.conversation, topic), f"{self._name}: {text}")
 
-    def _learn(self, limit: Limit, found: Limit | None) -> None:
-        self._note_model(limit=limit, limit_expires=time.time() + LIMIT_SECONDS, window=found and found.tokens)
+    @property
+    def _window_tokens(self) -> int | None:
+        return self.window.tokens if self.window else None
+
+    def _unlearn(self, figure: int) -> None:
+        """Take back all that a made-up figure has taught."""
+        learned = self._model.learned
+        from_usage = learned and learned.limit.source == TRUNCATION
+        self._note_model(made_up_usage=figure, calibration=1, learned=None if from_usage else learned)
+        self.note(calibration=None)
+        self.warn_once("made up", f"the upstream reports {figure:,} tokens whatever it is sent, so that is ignored")
 
     def _note_model(self, **changes: object) -> None:
-        store, key = self._lessons.store, self._keys.model
-        self._model = replace(decode(ModelRecord, store.peek(key)) or self._model, **changes)
-        store.put(key, msgspec.json.encode(self._model))
+        self._model = self._changed(self._keys.model, self._model, changes)
+
+    def _changed(self, key: str, record: Record, changes: dict[str, object]) -> Record:
+        if all(getattr(record, name) == value for name, value in changes.items()):
+            return record
+        store = self._lessons.store
+        record = replace(decode(type(record), store.peek(key)) or record, **changes)
+        store.put(key, msgspec.json.encode(record))
+        return record

@@ -8,18 +8,26 @@ from msgspec import Struct
 from turnfold.pipeline.budgets import Limit
 
 
+class Learned(Struct, frozen=True):
+    limit: Limit
+    expires: float
+    window: int | None
+    """The window that was known at the time. A server restarted with another one voids the limit."""
+
+
 class ModelRecord(Struct, frozen=True):
     """For one caller and one model, so that no caller can shrink another's budget."""
 
     calibration: float = 1
-    limit: Limit | None = None
-    limit_expires: float = 0
-    window: int | None = None
-    """What the upstream reported when the limit was learned. A restart with another window voids the limit."""
+    learned: Learned | None = None
+    made_up_usage: int | None = None
+    """The figure that the upstream reports whatever it is sent."""
 
 
 class ConversationRecord(Struct, frozen=True):
     calibration: float | None = None
+    learned: Learned | None = None
+    """A limit that says nothing of the caller's other conversations."""
     folded: bool = False
     room: int | None = None
     """The room of its last large request."""

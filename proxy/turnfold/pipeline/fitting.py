@@ -1,0 +1,135 @@
+"""Fits a request that turnfold can read to its budget, with what is known of its conversation."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from turnfold.dialects import writer
+from turnfold.dialects.base import Usage
+from turnfold.dialects.reader import Request
+from turnfold.dialects.usage import is_edited_upstream, searches_the_web
+from turnfold.engine.points import Walk
+from turnfold.engine.strategies.summarize import SummarizeOptions
+from turnfold.errors import SummaryFailed
+from turnfold.pipeline import reporting
+from turnfold.pipeline.budgets import Budget, Limit, budget_for
+from turnfold.pipeline.folds import Job
+from turnfold.pipeline.lessons import Knowledge
+from turnfold.pipeline.memory import Keys, Summary
+from turnfold.pipeline.services import Services
+from turnfold.pipeline.summariser import Line, Summariser
+from turnfold.pipeline.summary_line import line_for
+from turnfold.pipeline.trend import Reading
+from turnfold.pipeline.upstreams import Connection
+from turnfold.reports.report import Report, printable
+from turnfold.settings.policy import Policy
+from turnfold.transcript import Message
+
+
+class Route(Struct, frozen=True):
+    """Where a request goes, and for whom."""
+
+    upstream: Connection
+    target: str
+    headers: Mapping[str, str]
+    caller: bytes
+
+
+class Attempt(Struct, frozen=True):
+    """What really goes upstream. In shadow mode its report tells of what would have gone."""
+
+    body: bytes
+    messages: Sequence[Message]
+    tokens: int
+    """In the counter's count."""
+    report: Report
+
+
+class Fitting:
+    def __init__(self, services: Services, policy: Policy, request: Request, route: Route, *, only_counts: bool):
+        self._services, self._policy, self._route, self._only_counts = services, policy, route, only_counts
+        self._shadow, self._envelope = services.settings.shadow, request.envelope
+        self._keys = Keys(route.caller, route.upstream.settings.url, request, policy.signature, self._shadow)
+        self.request = request
+        name = f"{printable(self._envelope.model)} {self._keys.conversation_id[:8]}"
+        self.known = Knowledge(services.lessons, self._keys, name, calibrates=policy.settings.calibrate)
+
+    async def find_window(self, *, afresh: bool = False) -> None:
+        route, model = self._route, self._envelope.model
+        if afresh:
+            self._services.discovery.doubt(route.upstream, model)
+        settings = self._policy.settings
+        self.known.window = await self._services.window(settings, route.upstream, model, route.headers, route.caller)
+
+    def budget(self, guess: Limit | None = None) -> Budget:
+        known = self.known
+        # A request to count tokens names no output, but has to be folded like the real one.
+        max_output = known.conversation.max_output if self._only_counts else self._envelope.max_output
+        fixed = int(self.request.history.fixed * known.calibration)
+        return budget_for(self._policy.settings, max_output, known.window, guess or known.limit, fixed)
+
+    async def fit(self, budget: Budget, *, after_refusal: bool = False) -> Attempt:
+        request, known, compactor = self.request, self.known, self._services.compactors[self._policy]
+        walk = compactor.walk(request, budget, known.calibration)
+        moved = after_refusal or known.conversation.room not in (None, walk.limits.room)
+        job = Job(
+            compactor,
+            request,
+            walk,
+            self._keys,
+            known.conversation.folded,
+            moved,
+            lambda previous: self._summariser(budget, previous),
+        )
+        found = await self._services.folds.find(job)
+
+        report = reporting.blank(self._envelope, self._policy)
+        report.conversation, report.shadow = self._keys.conversation_id, self._shadow
+        report.calibration, report.summariser = known.calibration, found.summariser if found else None
+        messages = request.history.messages
+        if found and found.made.edits:
+            messages = compactor.outgoing(request, found.made)
+            report.fold = "new" if found.is_new else "reused"
+        tokens = reporting.fill(report, request, budget, walk, messages, found.made if found else None)
+        self._remember(walk, report, folded=bool(found))
+
+        if self._shadow or report.fold == "none":
+            return Attempt(self._envelope.body, request.history.messages, request.history.tokens, report)
+        return Attempt(writer.body_with(request, messages), messages, tokens, report)
+
+    def reading(self, attempt: Attempt, reported: int) -> Reading | None:
+        """The provider's count beside turnfold's. None where it includes what no tokenizer can count."""
+        messages = attempt.messages
+        if self.request.hosts_tools or searches_the_web(self._envelope) or any(m.has_media for m in messages):
+            return None
+        return Reading(attempt.tokens, reported, sum([message.reasoning for message in messages]))
+
+    def learn(self, attempt: Attempt, usage: Usage | None) -> None:
+        self._services.discovery.saw_reply(self._route.upstream, self._envelope.model)
+        if usage and (reading := self.reading(attempt, usage.input)):
+            self.known.learn_from_usage(reading, may_be_edited=is_edited_upstream(self._envelope))
+
+    def _remember(self, walk: Walk, report: Report, *, folded: bool) -> None:
+        known, history = self.known, self.request.history
+        if report.blocked_by and walk.limits.floored:
+            known.warn_once("no room", report.blocked_by)
+        # Most conversations never come near their budget, and cost the store nothing.
+        is_large = folded or 2 * history.tokens > history.fixed + walk.limits.room
+        if is_large and not self._only_counts:
+            known.note(
+                folded=known.conversation.folded or folded,
+                room=walk.limits.room,
+                max_output=self._envelope.max_output,
+                # From here on, what the caller's other conversations teach does not move this one.
+                calibration=known.calibration,
+            )
+
+    async def _summariser(self, budget: Budget, previous: Summary) -> Summariser:
+        if self._shadow:
+            raise SummaryFailed("shadow mode makes no model call")
+        route, envelope, options = self._route, self._envelope, self._policy.strategy.options
+        options = options if isinstance(options, SummarizeOptions) else SummarizeOptions()
+        counted = budget.counted(self.known.calibration)
+        own = Line(route.upstream, route.target, route.headers, envelope.dialect, envelope.model, counted)
+        line = await line_for(self._services, options, own, route.caller)
+        return Summariser(line, options, self._policy.counter, previous)

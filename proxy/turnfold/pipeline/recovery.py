@@ -1,0 +1,60 @@
+"""Answers a provider's "too long" with a deeper fold, and remembers the limit."""
+
+from turnfold.dialects.refusals import Refusal
+from turnfold.pipeline.budgets import SMALLEST_LIMIT, Limit, Reply
+from turnfold.pipeline.fitting import Attempt, Fitting
+
+MOST_RETRIES = 2
+GUESSED_SHARE = 0.8
+"""Of a refused history: what to try where the error's figures do not help."""
+SMALLEST_GUESS_FOR_A_MODEL = 1_000
+SOURCE = "overflow error"
+
+
+class Recovery:
+    """The retries of one request."""
+
+    def __init__(self, fitting: Fitting) -> None:
+        self._fitting = fitting
+        self._retries = 0
+        self._limit_was_named = False
+        self._guessed_from: Attempt | None = None
+
+    async def learn(self, refused: Attempt, refusal: Refusal) -> None:
+        fitting = self._fitting
+        await fitting.find_window(afresh=True)
+        if refusal.input and (reading := fitting.reading(refused, refusal.input)):
+            fitting.known.learn_count(reading)
+        if refusal.limit and refusal.limit >= SMALLEST_LIMIT:
+            reply: Reply = "requested" if refusal.output else "none" if refusal.input_only else "usual"
+            fitting.known.learn_limit(Limit(refusal.limit, SOURCE, reply))
+            self._limit_was_named = True
+
+    async def smaller_than(self, refused: Attempt) -> Attempt | None:
+        """None if the retries are used up, or nothing more can go."""
+        if self._retries == MOST_RETRIES:
+            return None
+        self._retries += 1
+        self._guessed_from = None if self._is_explained(refused) else refused
+        budget = self._fitting.budget(self._guess(refused) if self._guessed_from else None)
+        attempt = await self._fitting.fit(budget, after_refusal=True)
+        return attempt if attempt.tokens < refused.tokens else None
+
+    def succeeded(self) -> None:
+        """Keep a guess that cured the error, unless the reply's usage has explained the error since."""
+        refused = self._guessed_from
+        if refused and not self._is_explained(refused):
+            guess = self._guess(refused)
+            # Under a named limit the fault is in this conversation's count, such as that of its images.
+            of_model = not self._limit_was_named and guess.tokens >= SMALLEST_GUESS_FOR_A_MODEL
+            self._fitting.known.learn_limit(guess, of_model=of_model)
+
+    def _is_explained(self, refused: Attempt) -> bool:
+        """Whether the request is over a limit that is known by now."""
+        ceiling = self._fitting.budget().counted(self._fitting.known.calibration).ceiling
+        return ceiling is not None and refused.tokens > ceiling
+
+    def _guess(self, refused: Attempt) -> Limit:
+        fixed = self._fitting.request.history.fixed
+        tokens = fixed + GUESSED_SHARE * (refused.tokens - fixed)
+        return Limit(int(tokens * self._fitting.known.calibration), SOURCE, "none")

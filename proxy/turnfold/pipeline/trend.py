@@ -1,0 +1,89 @@
+"""Follows a conversation's `usage` beside its input, to tell a true count from a truncated or a made-up one."""
+
+from msgspec import Struct
+
+LEVEL_READINGS = 3
+LOWEST_LEVEL = 500
+LOWEST_UNMOVED_LEVEL = 2_000
+"""A figure that has never moved may be made up, so it must at least look like a local server's window."""
+KEPT_READINGS = 9
+LOW_RATIO = 0.85
+"""No tokenizer counts this much less than the bundled ones, so below it something is missing."""
+
+
+class Reading(Struct, frozen=True):
+    counted: int
+    """turnfold's count of what was sent."""
+    reported: int
+    reasoning: int = 0
+    """The part of `counted` that a provider may drop for reasons of its own."""
+
+    @property
+    def ratio(self) -> float:
+        return self.reported / max(self.counted, 1)
+
+    @property
+    def sure(self) -> int:
+        return self.counted - self.reasoning
+
+
+class Trend(Struct, frozen=True):
+    base: Reading
+    """The last reading at which usage followed the input, or the input shrank."""
+    since: tuple[Reading, ...]
+    """The newest readings after `base`."""
+    keeps_up: bool
+    """The newest reading grew about as much as its input, so it is not that of a truncated prompt."""
+    reported: tuple[int, int]
+    """The lowest and the highest figure so far."""
+    counted: tuple[int, int]
+
+    @classmethod
+    def of(cls, first: Reading) -> "Trend":
+        return cls(first, (), False, (first.reported, first.reported), (first.sure, first.sure))
+
+    def after(self, reading: Reading) -> "Trend":
+        earlier = (self.base, *self.since)
+        reported, counted = _widened(self.reported, reading.reported), _widened(self.counted, reading.sure)
+        grown = reading.sure - self.base.sure
+        if reading.sure == earlier[-1].sure:
+            return Trend(self.base, self.since, False, reported, counted)
+        if reading.sure < earlier[-1].sure:
+            return Trend(reading, (), False, reported, counted)
+        risen = reading.reported - max([old.reported for old in earlier])
+        if risen > grown / 2:
+            return Trend(reading, (), risen > 0.7 * grown, reported, counted)
+        return Trend(self.base, (*self.since, reading)[-KEPT_READINGS:], False, reported, counted)
+
+    @property
+    def is_made_up(self) -> bool:
+        """One figure for inputs of different sizes, one of them too small to have been cut to it."""
+        least, most = self.counted
+        return not self._has_moved and most > 1.1 * least and least < 0.75 * self.reported[0]
+
+    def level(self, calibration: float) -> int | None:
+        """The figure at which usage has stayed while the input grew well past it."""
+        readings = (self.base, *self.since)
+        if len(readings) < LEVEL_READINGS:
+            return None
+        newest, level = readings[-LEVEL_READINGS:], max(reading.reported for reading in readings)
+        is_credible = level >= (LOWEST_LEVEL if self._has_moved else LOWEST_UNMOVED_LEVEL)
+        is_highest = level >= 0.9 * self.reported[1]
+        # A server drops whole messages, so its figure wavers below the limit.
+        is_steady = min(reading.reported for reading in newest) >= 0.6 * level
+        grown = newest[-1].sure - self.base.sure
+        is_outgrown = grown >= max(0.15 * level, 3 * (level - self.base.reported))
+        falls_short = level < LOW_RATIO * newest[-1].sure * calibration
+        # Some servers leave out what they have cached, and report only what each request adds.
+        step = (newest[-1].sure - newest[0].sure) / (LEVEL_READINGS - 1)
+        is_only_the_new = self._has_moved and 0.7 * level < step * calibration < 1.3 * level
+        truncated = is_credible and is_highest and is_steady and is_outgrown and falls_short and not is_only_the_new
+        return level if truncated else None
+
+    @property
+    def _has_moved(self) -> bool:
+        return self.reported[0] != self.reported[1]
+
+
+def _widened(span: tuple[int, int], value: int) -> tuple[int, int]:
+    return min(span[0], value), max(span[1], value)
