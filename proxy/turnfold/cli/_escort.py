@@ -1,0 +1,76 @@
+"""Puts a proxy before each provider of an agent, for as long as the agent runs."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack, nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import click
+
+from turnfold.cli import _child
+from turnfold.cli._agents import Agent, agent_for
+from turnfold.cli._tally import Tally
+from turnfold.errors import ConfigError
+from turnfold.reports.log import logging_to
+from turnfold.server.running import run, serving
+from turnfold.settings.loading import load
+from turnfold.settings.models import Listen
+from turnfold.settings.policy import Policies, default_upstream
+
+# Once the agent has ended, nobody waits for a reply.
+LISTEN = Listen(port=0, shutdown_timeout=1)
+NOT_FOUND = 127
+
+
+def escort(command: Sequence[str], config: Path | None, flags: Mapping[str, Any]) -> int:
+    """Returns the agent's exit code."""
+    settings = load(config, **flags).settings
+    if not shutil.which(command[0]):
+        _say(f"cannot run {command[0]!r}: there is no such program")
+        return NOT_FOUND
+    agent = agent_for(command, os.environ)
+    if named := settings.upstreams.get(default_upstream(settings)):
+        upstreams = dict.fromkeys(agent.settings_for(named.url), named.url)
+    else:
+        upstreams = agent.upstreams()
+    policies = {url: _policies(config, flags, setting, url) for setting, url in upstreams.items()}
+
+    tally, file = Tally(shadow=settings.shadow), settings.reports.file
+    with tally.collecting_warnings(), logging_to(file) if file else nullcontext():
+        code = run(_accompany(agent, upstreams, policies, tally))
+    for line in tally.lines():
+        _say(line)
+    return code
+
+
+def _policies(config: Path | None, flags: Mapping[str, Any], setting: str, url: str) -> Policies:
+    try:
+        settings = load(config, **{**flags, "upstream": url}).settings
+    except ConfigError as fault:
+        raise ConfigError(f"the agent's base URL ({setting}) cannot be used: {fault}") from None
+    return Policies(settings.model_copy(update={"listen": LISTEN}))
+
+
+async def _accompany(agent: Agent, upstreams: Mapping[str, str], policies: Mapping[str, Policies], tally: Tally) -> int:
+    async with AsyncExitStack() as stack:
+        origins = {url: await stack.enter_async_context(serving(own, [tally.add])) for url, own in policies.items()}
+        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="turnfold-")))
+        launch = agent.launch({setting: origins[url] for setting, url in upstreams.items()}, scratch)
+        for url, origin in origins.items():
+            _say(f"forwarding to {url}. Dashboard: {origin}/turnfold/")
+        return await _child.run(launch.command, {**os.environ, **_direct_to_loopback(os.environ), **launch.env})
+
+
+def _direct_to_loopback(env: Mapping[str, str]) -> dict[str, str]:
+    """A company's proxy cannot reach this machine's loopback, and must not see the unencrypted requests to it."""
+    exempt = env.get("no_proxy") or env.get("NO_PROXY")
+    if exempt == "*" or not any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in env):
+        return {}
+    return dict.fromkeys(("no_proxy", "NO_PROXY"), f"{exempt},{LISTEN.host}" if exempt else LISTEN.host)
+
+
+def _say(line: str) -> None:
+    click.echo(f"turnfold: {line}", err=True)

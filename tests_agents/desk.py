@@ -1,0 +1,65 @@
+"""A fresh home and a small project, in which a real agent works through `turnfold run`."""
+
+import asyncio
+import json
+import os
+import signal
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.conversations import source
+from tests.support.proxy import TURNFOLD
+
+INSTALLED = Path(__file__).parent / ".agents"
+KEY = "dummy"
+MODULES = 48
+RULE = "Never change a file under vendor/."
+LONGEST_RUN = 500
+
+
+@dataclass
+class Run:
+    code: int
+    output: str
+    errors: str
+
+
+class Desk:
+    def __init__(self, home, folder):
+        self.home, self.project, self._own_files = home, folder / "project", {}
+        for number in range(MODULES):
+            self._save(self.project / f"src/mod{number}.py", source(f"mod{number}", 100) + "\n")
+        for name in ("AGENTS.md", "CLAUDE.md"):
+            self._save(self.project / name, f"{RULE}\n")
+
+    def configure(self, path, content):
+        """Write one of the user's own files, which no run may change."""
+        self._own_files[path] = content if isinstance(content, str) else json.dumps(content)
+        self._save(path, self._own_files[path])
+
+    async def run(self, *command, flags=(), **variables):
+        folders = [INSTALLED / "node_modules/.bin", INSTALLED / "agents-sdk/bin", INSTALLED / "aider/bin"]
+        env = {
+            "HOME": str(self.home),
+            "PATH": os.pathsep.join([*map(str, folders), os.environ["PATH"]]),
+            "PYTHONPATH": os.environ.get("PYTHONPATH", ""),
+            "LANG": "C.UTF-8",
+            **variables,
+        }
+        pipes = {"stdin": asyncio.subprocess.DEVNULL, **dict.fromkeys(("stdout", "stderr"), asyncio.subprocess.PIPE)}
+        process = await asyncio.create_subprocess_exec(
+            *TURNFOLD, "run", *flags, "--", *command, cwd=self.project, env=env, start_new_session=True, **pipes
+        )
+        try:
+            output, errors = await asyncio.wait_for(process.communicate(), LONGEST_RUN)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        assert {path: path.read_text() for path in self._own_files} == self._own_files
+        return Run(process.returncode, output.decode(), errors.decode())
+
+    @staticmethod
+    def _save(path, text):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
