@@ -1,14 +1,14 @@
 """What a summariser is asked, and which answers will do. The pipeline makes the call."""
 
 import re
-from collections.abc import Iterator
+from collections import deque
 
 from turnfold.engine import cuts
 from turnfold.engine.ledger import markup
 from turnfold.engine.voices import output_places
 from turnfold.errors import SummaryFailed
 from turnfold.tokens import Counter
-from turnfold.transcript import Part, Transcript
+from turnfold.transcript import Part, Place, Transcript
 
 INSTRUCTIONS = """\
 You write the hand-over notes for an assistant whose older turns are being removed from its context.
@@ -27,8 +27,8 @@ TASK_SHARE = 0.15
 PART_SHARE = 0.5
 SHORTEST_PART = 60
 NEAR_MISS = 1.3
-TAGS = 14
-SPEAKERS = {"text": "", "call": "call", "result": "output"}
+TAGS = 16
+"""The tokens around one quoted part."""
 
 _THOUGHT = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _TOOL_MARKUP = re.compile(
@@ -37,28 +37,44 @@ _TOOL_MARKUP = re.compile(
 )
 
 
-def pieces(history: Transcript, start: int, end: int, room: int, count: Counter) -> Iterator[tuple[str, int]]:
-    """The messages from `start` to `end` in texts of at most `room` tokens, each with the index that it reaches."""
-    parts = [item for item in history.parts(range(start, end)) if item[1].kind in SPEAKERS and item[1].text]
-    longest = int(PART_SHARE * room)
-    # A near miss is worth some cuts: they cost less than a second call.
-    squeezed = (longest >> halvings for halvings in range(12) if longest >> halvings >= SHORTEST_PART)
-    if sum(part.tokens for _, part in parts) <= NEAR_MISS * room:
-        fitting = (most for most in squeezed if sum(min(part.tokens, most) + TAGS for _, part in parts) <= room)
-        longest = next(fitting, longest)
+class Entries:
+    """The messages from `start` to `end` as quoted text, handed out in pieces."""
 
-    piece: list[str] = []
-    size = 0
-    for place, part in parts:
-        role = "output" if place in output_places(history) else history.messages[place[0]].role
-        entry = markup.quoted(SPEAKERS[part.kind] or role, _within(part, longest, count), part.name[:100])
-        tokens = count(entry) + 1
-        if piece and size + tokens > room:
-            yield "\n".join(piece), place[0]
-            piece, size = [], 0
-        piece.append(entry)
-        size += tokens
-    yield "\n".join(piece), end
+    def __init__(self, history: Transcript, start: int, end: int, count: Counter) -> None:
+        self._history, self._end, self._count = history, end, count
+        parts = history.parts(range(start, end))
+        self._left = deque(item for item in parts if item[1].kind in ("text", "call", "result") and item[1].text)
+
+    def take(self, room: int) -> tuple[str, int]:
+        """The next piece, of at most `room` tokens, and the index of the first message that is not covered yet."""
+        longest, piece = self._longest_part(room), list[str]()
+        while self._left:
+            place, part = self._left[0]
+            entry = markup.quoted(self._speaker(place, part), _within(part, longest, self._count), part.name[:100])
+            room -= self._count(entry) + 1
+            if piece and room < 0:
+                return "\n".join(piece), place[0]
+            piece.append(entry)
+            self._left.popleft()
+        return "\n".join(piece), self._end
+
+    def _longest_part(self, room: int) -> int:
+        """A near miss is worth some cuts: they cost less than a further call."""
+        longest = int(PART_SHARE * room)
+        if len(self._left) * TAGS > room or sum(part.tokens for _, part in self._left) > NEAR_MISS * room:
+            return longest
+        most = room
+        while most >= SHORTEST_PART:
+            if sum(min(part.tokens, most) + TAGS for _, part in self._left) <= room:
+                return most
+            most = int(0.85 * most)
+        return longest
+
+    def _speaker(self, place: Place, part: Part) -> str:
+        if part.kind == "call":
+            return "call"
+        is_output = part.kind == "result" or place in output_places(self._history)
+        return "output" if is_output else self._history.messages[place[0]].role
 
 
 def task_of(history: Transcript, room: int, count: Counter) -> str:
@@ -72,7 +88,8 @@ def question(task: str, notes: str, piece: str, tokens: int) -> str:
 
 
 def accepted(answer: str, tokens: int, count: Counter) -> str:
-    summary = _THOUGHT.sub("", answer).strip()
+    # A lone surrogate could not be stored.
+    summary = _THOUGHT.sub("", answer).strip().encode(errors="replace").decode()
     if not summary:
         raise SummaryFailed("the summary was empty")
     if _TOOL_MARKUP.search(summary):

@@ -1,9 +1,8 @@
 """Finds the fold for a request: a remembered one that still fits, or else a new one."""
 
 import asyncio
-import time
 from bisect import bisect_left
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable
 
 import msgspec
 from cachetools import LRUCache
@@ -15,13 +14,13 @@ from turnfold.engine.points import FoldPoint, Walk
 from turnfold.errors import describe
 from turnfold.pipeline.compactor import Compactor, Made
 from turnfold.pipeline.memory import FoldRecord, Keys, Summary, decode
-from turnfold.pipeline.summariser import Summariser
+from turnfold.pipeline.summariser import Summariser, together
 from turnfold.reports.report import Fallback, SummariserUse
 from turnfold.store import Store
 
 MADE_BYTES = 48 * 2**20
+MOST_UNREPORTED = 1024
 POLL_SECONDS = 0.1
-LONGEST_WAIT = 600
 
 
 class Job(Struct, frozen=True):
@@ -36,11 +35,22 @@ class Job(Struct, frozen=True):
     """Earlier requests went out under other limits, so no fold can be placed among them any more."""
     summariser: Callable[[Summary], Awaitable[Summariser]]
 
+    def outgrows(self, record: FoldRecord | None) -> bool:
+        """Whether the request needs a further fold after this one."""
+        return bool(self.walk.pressure(record.counted if record else None, len(self.request.history)))
+
 
 class Found(Struct, frozen=True):
     made: Made
     is_new: bool = False
     summariser: SummariserUse | None = None
+
+
+class _Filed(Struct, frozen=True):
+    """A record, and the key that it is stored under."""
+
+    key: str
+    record: FoldRecord
 
 
 def _footprint(made: Made) -> int:
@@ -50,98 +60,105 @@ def _footprint(made: Made) -> int:
 class Folds:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._made: LRUCache[Hashable, Made] = LRUCache(MADE_BYTES, _footprint)
-        self._making: dict[Hashable, asyncio.Task[Found]] = {}
+        self._made: LRUCache[_Filed, Made] = LRUCache(MADE_BYTES, _footprint)
+        self._making: dict[tuple[str, FoldPoint], asyncio.Task[_Filed]] = {}
+        # The client that caused a fold may have left, so its report goes with the first request that uses it.
+        self._unreported: LRUCache[str, SummariserUse | None] = LRUCache(MOST_UNREPORTED)
 
     async def find(self, job: Job) -> Found | None:
-        walk, end = job.walk, len(job.request.history)
-        if not (job.has_folded or walk.pressure(None, end)):
+        if not (job.has_folded or job.outgrows(None)):
             return None
         last = await self._newest(job, thorough=False)
-        if not last or walk.pressure(last.counted, end):
-            last = await self._newest(job, thorough=True)
-        if last and not walk.pressure(last.counted, end):
-            return await self._again(job, last)
-        if not last and not walk.pressure(None, end):
-            return None
+        if last and not job.outgrows(last.record):
+            return await self._found(job, last)
+        last = await self._newest(job, thorough=True)
+        if not job.outgrows(last.record if last else None):
+            return await self._found(job, last) if last else None
 
-        at_end = job.limits_moved or bool(last and last.point.limits != walk.limits)
-        found = await self._new(job, last, at_end=at_end)
-        if walk.pressure(found.made.counted, end):
-            found = await self._new(job, await self._newest(job, thorough=False), at_end=True)
-        return found
+        moved = job.limits_moved or bool(last and last.record.point.limits != job.walk.limits)
+        fold = await self._new(job, last.record if last else None, at_end=moved)
+        if job.outgrows(fold.record):
+            # It took more than its strategy promised, so it never goes out.
+            spent = self._unreported.pop(fold.key, None)
+            fold = await self._new(job, fold.record, at_end=True)
+            self._announce(fold.key, spent)
+        return await self._found(job, fold)
 
     async def close(self) -> None:
         for making in self._making.values():
             making.cancel()
         await asyncio.gather(*self._making.values(), return_exceptions=True)
 
-    async def _newest(self, job: Job, *, thorough: bool) -> FoldRecord | None:
+    async def _newest(self, job: Job, *, thorough: bool) -> _Filed | None:
         """A fold that still fits lies within a budget's worth of the end, which is all that the quick look covers."""
         history = job.request.history
         ends = history.request_ends
         if not thorough:
-            near = bisect_left(ends, -job.walk.limits.room, key=lambda end: -history.size(end, len(history)))
-            ends = ends[near:]
-        return decode(FoldRecord, await self._store.first(job.keys.folds(ends)[::-1], thorough=thorough))
+            ends = ends[bisect_left(ends, -job.walk.limits.room, key=lambda end: -history.size(end, len(history))) :]
+        return await self._first(job.keys.folds(ends)[::-1], ends[::-1], thorough=thorough)
 
-    async def _again(self, job: Job, record: FoldRecord) -> Found:
-        key = job.keys.folds([record.point.end])[0]
-        made = self._made.get((key, record))
-        if not (made and job.compactor.is_current(job.request, made)):
-            if made:
-                made = await asyncio.to_thread(job.compactor.current, job.request, made)
-            else:
-                made = await asyncio.to_thread(_make, job, record)
-            self._keep(key, record, made)
+    async def _first(self, keys: list[str], ends: list[int], *, thorough: bool) -> _Filed | None:
+        if not (stored := await self._store.first(keys, thorough=thorough)):
+            return None
+        index, record = stored[0], decode(FoldRecord, stored[1])
+        return _Filed(keys[index], record) if record and record.point.end == ends[index] else None
+
+    async def _found(self, job: Job, fold: _Filed) -> Found:
+        """Derive the fold from its record, on the bytes of the request in hand, unless that is done."""
+        made = self._made.get(fold)
+        if not made:
+            made = self._keep(fold, await asyncio.to_thread(_make, job, fold.record))
+        elif not job.compactor.is_current(job.request, made):
+            made = self._keep(fold, await asyncio.to_thread(job.compactor.current, job.request, made))
+        if fold.key in self._unreported:
+            return Found(made, is_new=True, summariser=self._unreported.pop(fold.key))
         return Found(made)
 
-    async def _new(self, job: Job, last: FoldRecord | None, *, at_end: bool) -> Found:
+    async def _new(self, job: Job, last: FoldRecord | None, *, at_end: bool) -> _Filed:
         """Concurrent requests and retries share the work, and a client that leaves does not cancel it."""
         point = await asyncio.to_thread(
             job.compactor.locate, job.request, job.walk, last.counted if last else None, at_end=at_end
         )
-        key = job.keys.folds([point.end])[0]
-        if shared := self._making.get((key, point)):
-            found = await asyncio.shield(shared)
-            made = await asyncio.to_thread(job.compactor.current, job.request, found.made)
-            return Found(made)
-        making = self._making[key, point] = asyncio.create_task(self._create(job, key, point, last))
-        making.add_done_callback(lambda _: self._making.pop((key, point)))
-        return await asyncio.shield(making)
+        [key] = job.keys.folds([point.end])
+        if (key, point) not in self._making:
+            record = FoldRecord(point, summary=last.summary if last else Summary())
+            work = self._summarise(job, key, record) if job.compactor.summarises else self._file(job, key, record)
+            self._making[key, point] = asyncio.create_task(work)
+            self._making[key, point].add_done_callback(lambda _: self._making.pop((key, point)))
+        return await asyncio.shield(self._making[key, point])
 
-    async def _create(self, job: Job, key: str, point: FoldPoint, last: FoldRecord | None) -> Found:
-        record = FoldRecord(point, summary=last.summary if last else Summary())
-        if not job.compactor.summarises:
-            return await self._finish(job, key, record)
-        # Among processes, the one with the lease calls the summariser, and the others wait for its record.
-        give_up = time.monotonic() + LONGEST_WAIT
+    async def _summarise(self, job: Job, key: str, record: FoldRecord) -> _Filed:
+        """Among processes, the one with the lease calls the summariser, and the others wait for its record."""
         while True:
-            async with self._store.lease(f"lease:{key}:{point.limits.room}") as leased:
-                theirs = decode(FoldRecord, await self._store.first([key], thorough=True))
-                if theirs and theirs.point.limits.room <= point.limits.room:
-                    return await self._again(job, theirs)
-                if leased or time.monotonic() > give_up:
-                    record, use = await _with_summary(job, record)
-                    return replace(await self._finish(job, key, record), summariser=use)
+            async with self._store.lease(f"lease:{key}") as leased:
+                theirs = await self._first([key], [record.point.end], thorough=True)
+                if theirs and theirs.record.point.limits.room <= record.point.limits.room:
+                    return theirs
+                if leased:
+                    record = replace(record, summary=theirs.record.summary) if theirs else record
+                    return await self._file(job, key, *await _with_summary(job, record))
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _finish(self, job: Job, key: str, record: FoldRecord) -> Found:
+    async def _file(self, job: Job, key: str, record: FoldRecord, spent: SummariserUse | None = None) -> _Filed:
         made = await asyncio.to_thread(_make, job, record)
-        record = replace(record, size=made.size, failed=made.fallbacks)
-        self._keep(key, record, made)
-        await self._store.put(key, msgspec.json.encode(record))
-        return Found(made, is_new=True)
+        fold = _Filed(key, replace(record, size=made.size, failed=made.fallbacks))
+        self._keep(fold, made)
+        self._announce(key, spent)
+        await self._store.put(key, msgspec.json.encode(fold.record))
+        return fold
 
-    def _keep(self, key: str, record: FoldRecord, made: Made) -> None:
+    def _announce(self, key: str, spent: SummariserUse | None) -> None:
+        self._unreported[key] = together(self._unreported.get(key), spent)
+
+    def _keep(self, fold: _Filed, made: Made) -> Made:
         if _footprint(made) <= self._made.maxsize:
-            self._made[key, record] = made
+            self._made[fold] = made
+        return made
 
 
 def _make(job: Job, record: FoldRecord) -> Made:
-    return job.compactor.make(
-        job.request, record.point, record.summary.text if record.uses_summary else "", record.failed
-    )
+    summary = record.summary.text if record.uses_summary else ""
+    return job.compactor.make(job.request, record.point, summary, record.failed)
 
 
 async def _with_summary(job: Job, record: FoldRecord) -> tuple[FoldRecord, SummariserUse | None]:
@@ -154,4 +171,6 @@ async def _with_summary(job: Job, record: FoldRecord) -> tuple[FoldRecord, Summa
             record = replace(record, uses_summary=True)
     except Exception as fault:  # whatever went wrong, the ledger takes over
         record = replace(record, failed=(Fallback(job.compactor.policy.strategy_name, describe(fault)),))
-    return (replace(record, summary=summariser.summary), summariser.use) if summariser else (record, None)
+    if not summariser:
+        return record, None
+    return replace(record, summary=summariser.summary), await asyncio.to_thread(summariser.use)

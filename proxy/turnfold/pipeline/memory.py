@@ -1,6 +1,6 @@
 """What the proxy remembers, and the keys that it is filed under. No record holds a credential.
 
-These records are the store's format. A field may be added with a default; none may change its meaning.
+Records and keys are format 1 of the store. A field may be added with a default; none may change its meaning.
 """
 
 import hashlib
@@ -9,38 +9,44 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from turnfold.dialects.reader import DIGEST_BYTES, Request
+from turnfold.dialects.reader import Request
 from turnfold.engine.points import FoldPoint
 from turnfold.reports.report import Fallback
 
 Record = TypeVar("Record")
 
 
-class Summary(Struct, frozen=True):
+class Summary(Struct, frozen=True, omit_defaults=True):
     text: str = ""
     watermark: int = 0
     """It tells of the messages before this index."""
 
 
-class FoldRecord(Struct, frozen=True):
+class FoldRecord(Struct, frozen=True, omit_defaults=True):
+    """All that it takes to make a fold again. Its ledger is derived anew, and never stored."""
+
     point: FoldPoint
     size: int = 0
+    """The tokens after the head that the fold really took."""
     summary: Summary = Summary()
     uses_summary: bool = False
     """If not, the summary is only carried on to the next fold."""
     failed: tuple[Fallback, ...] = ()
+    """The strategies that gave way here, and are not tried again."""
 
     @property
     def counted(self) -> FoldPoint:
-        return msgspec.structs.replace(self.point, restart=max(self.point.restart, self.size))
+        """The point to walk on from. Only a custom strategy can take more than it promised."""
+        return self.point if self.size <= self.point.restart else replace(self.point, restart=self.size)
 
 
 def decode(kind: type[Record], stored: bytes) -> Record | None:
     """A record that cannot be read is as good as forgotten."""
     try:
         return msgspec.json.decode(stored, type=kind) if stored else None
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, UnicodeDecodeError):
         return None
 
 
@@ -65,9 +71,8 @@ class Keys:
         """The key of a fold at each of `ends`, which ascend."""
         running, keys, start = self._scope.copy(), [], 0
         running.update(self._signature.encode())
-        digests = b"".join([message.digest for message in self._messages])
         for end in ends:
-            running.update(digests[start * DIGEST_BYTES : end * DIGEST_BYTES])
+            running.update(b"".join([message.digest for message in self._messages[start:end]]))
             keys.append(f"fold:{running.hexdigest()}")
             start = end
         return keys

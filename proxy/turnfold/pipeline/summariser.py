@@ -7,7 +7,6 @@ from collections.abc import Mapping
 
 import aiohttp
 from msgspec import Struct
-from msgspec.structs import replace
 
 from turnfold.dialects import Dialect, rawjson
 from turnfold.dialects.base import Question, Usage
@@ -26,6 +25,7 @@ UNKNOWN_BUDGET = 24_000
 THINKING_TOKENS = 4_000
 SMALLEST_PIECE = 200
 FRAME_TOKENS = 60
+LONGEST_REPLY = 2 * 2**20
 
 
 class Line(Struct, frozen=True):
@@ -45,7 +45,9 @@ class Summariser:
     def __init__(self, line: Line, options: SummarizeOptions, count: Counter, previous: Summary) -> None:
         self._line, self._options, self._count = line, options, count
         self.summary = previous
-        self.use = SummariserUse(printable(line.model))
+        self._calls = 0
+        self._usages: list[Usage] = []
+        self._seconds = 0.0
 
     async def extend(self, history: Transcript, end: int, tokens: int) -> None:
         """Bring the summary up to `end`, within `tokens`. Raises SummaryFailed."""
@@ -58,47 +60,87 @@ class Summariser:
         except TimeoutError:
             raise SummaryFailed(f"the summariser took more than {self._options.timeout:g} s") from None
         finally:
-            usage = Usage(self.use.input_tokens, self.use.output_tokens)
-            elapsed = round((time.perf_counter() - started) * 1000, 1)
-            cost = await asyncio.to_thread(catalogue.cost, self._line.model, self._line.upstream.settings.url, usage)
-            self.use = replace(self.use, elapsed_ms=elapsed, cost_usd=cost)
+            self._seconds = time.perf_counter() - started
+
+    def use(self) -> SummariserUse | None:
+        """What the calls took, failed ones included. It loads the catalogue, so keep it off the loop."""
+        if not self._calls:
+            return None
+        line, usages = self._line, self._usages
+        costs = [catalogue.cost(line.model, line.upstream.settings.url, usage) for usage in usages]
+        return SummariserUse(
+            printable(line.model),
+            calls=self._calls,
+            input_tokens=sum(usage.input for usage in usages),
+            output_tokens=sum(usage.output for usage in usages),
+            cost_usd=_total(*costs),
+            elapsed_ms=round(self._seconds * 1000, 1),
+        )
 
     async def _extend(self, history: Transcript, end: int, tokens: int) -> None:
         count, budget = self._count, self._line.budget
         instructions = self._options.prompt or summaries.INSTRUCTIONS
-        room = budget.tokens or UNKNOWN_BUDGET
-        tokens = min(tokens, room // 4)
+        most_input = budget.tokens or UNKNOWN_BUDGET
+        tokens = min(tokens, most_input // 4)
         # A reasoning model spends part of the cap before it writes.
-        cap = tokens + min(THINKING_TOKENS, room // 8)
-        room = min(room, (budget.window or 2 * room) - cap)
-        task = await asyncio.to_thread(summaries.task_of, history, room, count)
-        room -= count(instructions) + count(task) + max(tokens, count(self.summary.text)) + FRAME_TOKENS
-        if room < SMALLEST_PIECE:
-            raise SummaryFailed("the summariser's window is too small")
+        cap = tokens + min(THINKING_TOKENS, most_input // 8)
+        if budget.window:
+            most_input = min(most_input, budget.window - cap)
+        task = await asyncio.to_thread(summaries.task_of, history, most_input, count)
+        frame = count(instructions) + count(task) + FRAME_TOKENS
 
-        pieces = summaries.pieces(history, max(self.summary.watermark, history.head_end), end, room, count)
-        while piece := await asyncio.to_thread(next, pieces, None):
-            text = summaries.question(task, self.summary.text, piece[0], tokens)
+        start = max(self.summary.watermark, history.head_end)
+        entries = await asyncio.to_thread(summaries.Entries, history, start, end, count)
+        while True:
+            room = most_input - frame - count(self.summary.text)
+            if room < SMALLEST_PIECE:
+                raise SummaryFailed("the summariser's window is too small")
+            piece, reached = await asyncio.to_thread(entries.take, room)
+            text = summaries.question(task, self.summary.text, piece, tokens)
             answer = await self._ask(Question(self._line.model, instructions, text, cap))
-            self.summary = Summary(summaries.accepted(answer, tokens, count), piece[1])
+            self.summary = Summary(await asyncio.to_thread(summaries.accepted, answer, tokens, count), reached)
+            if reached == end:
+                return
 
     async def _ask(self, question: Question) -> str:
         line = self._line
-        self.use = replace(self.use, calls=self.use.calls + 1)
+        self._calls += 1
         try:
             request = rawjson.encode(line.dialect.ask(question))
             async with await line.upstream.send("POST", line.target, line.headers, request) as response:
-                if response.status != 200:
-                    raise SummaryFailed(f"the summariser answered with status {response.status}")
-                reply = json.loads(await response.read())
-            usage = line.dialect.usage(reply.get("usage") or {})
-            self.use = replace(
-                self.use,
-                input_tokens=self.use.input_tokens + usage.input,
-                output_tokens=self.use.output_tokens + usage.output,
-            )
+                reply = json.loads(await _body_of(response))
+            self._usages.append(line.dialect.usage(reply.get("usage") or {}))
             return line.dialect.answer(reply)
         except HttpError as fault:
             raise SummaryFailed(str(fault)) from fault
-        except (aiohttp.ClientError, ValueError, LookupError, TypeError, AttributeError) as fault:
+        except (aiohttp.ClientError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as fault:
             raise SummaryFailed("the summariser's reply could not be read") from fault
+
+
+def together(one: SummariserUse | None, other: SummariserUse | None) -> SummariserUse | None:
+    if not (one and other):
+        return one or other
+    return SummariserUse(
+        one.model,
+        calls=one.calls + other.calls,
+        input_tokens=one.input_tokens + other.input_tokens,
+        output_tokens=one.output_tokens + other.output_tokens,
+        cost_usd=_total(one.cost_usd, other.cost_usd),
+        elapsed_ms=one.elapsed_ms + other.elapsed_ms,
+    )
+
+
+def _total(*costs: float | None) -> float | None:
+    known = [cost for cost in costs if cost is not None]
+    return sum(known) if known else None
+
+
+async def _body_of(response: aiohttp.ClientResponse) -> bytearray:
+    if response.status != 200:
+        raise SummaryFailed(f"the summariser answered with status {response.status}")
+    body = bytearray()
+    async for chunk in response.content.iter_any():
+        body += chunk
+        if len(body) > LONGEST_REPLY:
+            raise SummaryFailed("the summary was too long")
+    return body

@@ -1,6 +1,7 @@
 """The backend for replicas: Redis or Valkey."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from math import ceil
 
 from turnfold.errors import ConfigError
 
@@ -22,15 +23,24 @@ class RedisBackend:
         except ValueError:
             raise ConfigError("state.redis_url: expected a URL such as redis://127.0.0.1:6379/0") from None
 
-    async def get(self, keys: Sequence[str]) -> list[bytes | None]:
+    async def get(self, keys: Sequence[str]) -> Mapping[str, bytes]:
         values = await self._redis.mget([PREFIX + key for key in keys])
-        return [value if isinstance(value, bytes) else None for value in values]
+        return {key: value for key, value in zip(keys, values, strict=True) if isinstance(value, bytes)}
 
-    async def put(self, key: str, value: bytes, seconds: float) -> None:
-        await self._redis.set(PREFIX + key, value, px=int(seconds * 1000))
+    async def put(self, entries: Mapping[str, bytes], seconds: float) -> None:
+        async with self._redis.pipeline(transaction=False) as pipeline:
+            for key, value in entries.items():
+                pipeline.set(PREFIX + key, value, px=ceil(seconds * 1000))
+            answers = await pipeline.execute(raise_on_error=False)
+        # Left to raise, the client would quote the command, and with it a summary would reach the log.
+        if refusal := next((answer for answer in answers if isinstance(answer, Exception)), None):
+            raise refusal
 
     async def claim(self, key: str, seconds: float) -> bool:
-        return bool(await self._redis.set(PREFIX + key, b"1", px=int(seconds * 1000), nx=True))
+        return bool(await self._redis.set(PREFIX + key, b"1", px=ceil(seconds * 1000), nx=True))
+
+    async def release(self, key: str) -> None:
+        await self._redis.delete(PREFIX + key)
 
     async def close(self) -> None:
         await self._redis.aclose()

@@ -22,7 +22,8 @@ class SummarizeOptions(AutoOptions):
         default=None, description="Where it runs. The caller's key never goes to another upstream."
     )
     api_key: SecretStr | None = Field(
-        default=None, description="A key for it, in place of the caller's or the upstream's."
+        default=None,
+        description="The operator's key for it. Beyond a loopback listener, callers need one of the client keys.",
     )
     dialect: Literal["chat", "responses", "messages"] | None = Field(
         default=None, description="Its API. By default the request's own, or `chat` on another upstream."
