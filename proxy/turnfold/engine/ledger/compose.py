@@ -18,7 +18,7 @@ FRAME_TOKENS = 120
 WORKING_SHARE = 0.25
 """Of the room after the head: what a ledger wants beyond the person's words."""
 # Of what the person's words leave. The excerpts get all that the others do not use.
-PLAN_SHARE, CONCLUSIONS_SHARE, TRAIL_SHARE = 0.12, 0.12, 0.2
+PLAN_SHARE, CONCLUSIONS_SHARE, TRAIL_SHARE = 0.1, 0.1, 0.15
 
 
 class Ledger(Struct, frozen=True):
@@ -82,8 +82,8 @@ def _write(history: Transcript, end: int, room: int, context: Context, live: str
     told = "\n".join(filter(None, [*story, *closing]))
 
     room += sum(count(entry) + 1 for entry in said.entries.values()) - count(told)
-    quotes = excerpts(steps, end, told, room, count) if room > 0 else []
-    text = "\n".join(filter(None, [markup.OPENING, *quotes, told, markup.CLOSING]))
+    quotes = excerpts(history, steps, end, told, room, count) if room > 0 else ""
+    text = "\n".join(filter(None, [markup.OPENING, quotes, told, markup.CLOSING]))
     return Ledger(f"{text}\n\n{live}" if live else text, stats, warnings)
 
 

@@ -1,135 +1,119 @@
-"""Fills the rest of a ledger with the whole lines that are most likely to be needed again.
-
-A line is worth the names in it, and itself. Each of those weighs more the more often and the more
-lately it was seen, and far more where the model itself wrote it in a call. Lines are taken greedily
-by weight gained per token; what is already visible gains nothing.
-"""
+"""Fills the rest of a ledger with whole lines, taken greedily by the weight that they gain per token."""
 
 import heapq
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from turnfold.engine.ledger import markup
-from turnfold.engine.ledger.lines import call_lines, names_in
+from turnfold.engine.ledger.lines import names_in
 from turnfold.engine.ledger.sources import Source, sources_of
+from turnfold.engine.ledger.weights import Weights
 from turnfold.engine.steps import Step
 from turnfold.tokens import Counter
+from turnfold.transcript import Transcript
 
-HALF_LIFE = 12
-CALL_WEIGHT = 20
-DAMPING = 0.8
-LINE_WEIGHT = 0.5
-SHORTEST_LINE = 16
-GAP_TOKENS = 2
-BRIDGE_TOKENS = 6
+HORIZON = 16
+"""Lines come from the newest history of up to this many times the room, which bounds the work."""
+CHARS_PER_TOKEN, LINE_TOKENS = 4, 3
+"""For ranking. Only the lines that are taken get counted."""
+HEADING_SHARE = 0.3
+"""A line is ranked with this share of its heading's cost, since later lines share the heading."""
+NEARLY_BEST = 0.9
+BRIDGE_CHARS = 8
+"""A gap this short is filled, since its mark would cost about as much."""
 
 Choice = tuple[Source, int]
 
 
-def excerpts(steps: Sequence[Step], end: int, visible: str, room: int, count: Counter) -> list[str]:
-    """Sections from the steps before `end`, oldest first, within `room` tokens."""
-    sources = list(sources_of(steps, count))
-    names, lines = _weights(steps, sources, count)
-    for name in names_in(visible):
-        names[name] = 0
+def excerpts(history: Transcript, steps: Sequence[Step], end: int, told: str, room: int, count: Counter) -> str:
+    """Lines from the messages before `end`, in at most `room` tokens. `told` is the rest of the ledger."""
+    start = bisect_left(range(end), -HORIZON * room, key=lambda index: -history.size(index, end))
+    sources = sources_of(
+        history, steps, max(history.task or 0, min(start, history.cuts[history.rounds_before(end) - 1]))
+    )
+    weights = Weights(sources, len(history.starts))
+    weights.show((), names_in(told))
+    quotable = []
     for source in sources:
-        if source.step.index >= end:
-            names.update(dict.fromkeys(source.lines.all_names, 0))
-            lines.update(dict.fromkeys(source.lines.keys, 0))
-    old = [source for source in sources if source.step.index < end]
-    chosen = _choose(old, names, lines, room, count)
-    while True:
-        sections = list(_sections(chosen))
-        excess = sum(count(section) + 1 for section in sections) - room
-        if excess <= 0 or not chosen:
-            return sections
+        if not history.head_end <= source.place[0] < end:
+            weights.show(source.lines.keys, source.lines.all_names)
+        elif source.heading:
+            quotable.append(source)
+
+    chosen = list(_choose(quotable, weights, told, room, count))
+    while chosen:
+        text = markup.quoted("output", "\n".join(_sections(chosen)), markup.ABOUT_EXCERPTS)
+        excess = count(text) + 1 - room
+        if excess <= 0:
+            return text
         while excess > 0 and chosen:
             source, number = chosen.pop()
-            excess -= source.lines.tokens[number]
+            excess -= count(source.lines.texts[number]) + 1
+    return ""
 
 
-def _weights(
-    steps: Sequence[Step], sources: Sequence[Source], count: Counter
-) -> tuple[dict[str, float], dict[str, float]]:
-    names: dict[str, float] = defaultdict(float)
-    lines: dict[str, float] = defaultdict(float)
-    now = steps[-1].turn if steps else 0
-    seen = [(source.step, source.lines, 1.0) for source in sources]
-    called = [(step, call_lines(step.use, count), CALL_WEIGHT) for step in steps]
-    for step, text, factor in (*seen, *called):
-        weight = factor / (1 + (now - step.turn) / HALF_LIFE)
-        for name in text.all_names:
-            names[name] += weight
-        for key in text.keys:
-            lines[key] += weight
-    return (
-        {name: weight**DAMPING for name, weight in names.items()},
-        {key: LINE_WEIGHT * weight**DAMPING for key, weight in lines.items() if len(key) >= SHORTEST_LINE},
-    )
+def _choose(sources: Sequence[Source], weights: Weights, told: str, room: int, count: Counter) -> Iterator[Choice]:
+    """A line's gain only falls, so one that is still nearly the best when it comes up can be taken."""
+    queue = _ranked(sources, weights)
+    headings = {source.heading: len(source.heading) // CHARS_PER_TOKEN + LINE_TOKENS for source in sources}
+    taken: set[tuple[int, int]] = set()
+    while queue and room > 0:
+        _, order, number = heapq.heappop(queue)
+        source = sources[order]
+        text, key, names = source.lines.texts[number], source.lines.keys[number], source.lines.names[number]
+        heading = headings[source.heading]
+        worth = weights.gain(key, names) / (len(text) / CHARS_PER_TOKEN + LINE_TOKENS + HEADING_SHARE * heading)
+        if worth and queue and worth < NEARLY_BEST * -queue[0][0]:
+            heapq.heappush(queue, (-worth, order, number))
+        elif worth and source.kind == "call" and key in told:
+            weights.show([key], names)
+        elif worth:
+            gaps = 1 - ((order, number - 1) in taken) - ((order, number + 1) in taken)
+            room -= count(f"{text}\n") + gaps + heading
+            weights.show([key], names)
+            if heading and source.file:
+                weights.show([source.file.path], names_in(source.heading))
+            headings[source.heading] = 0
+            taken.add((order, number))
+            yield source, number
 
 
-def _choose(
-    sources: Sequence[Source], names: dict[str, float], lines: dict[str, float], room: int, count: Counter
-) -> list[Choice]:
-    def worth(source: Source, number: int) -> float:
-        text = source.lines
-        gain = lines.get(text.keys[number], 0) + sum(map(names.__getitem__, text.names[number]))
-        return gain / (text.tokens[number] + GAP_TOKENS)
-
+def _ranked(sources: Sequence[Source], weights: Weights) -> list[tuple[float, int, int]]:
+    """A heap of each distinct current line, from the best source that has it."""
     queue = []
     listed: set[str] = set()
     for order, source in enumerate(sources):
-        for number, key in enumerate(source.lines.keys):
+        lines = source.lines
+        for number, key in enumerate(lines.keys):
             if key not in listed and key not in source.outdated:
                 listed.add(key)
-                queue.append((-worth(source, number), order, number))
+                if gain := weights.gain(key, lines.names[number]):
+                    queue.append((-gain / (len(lines.texts[number]) / CHARS_PER_TOKEN + LINE_TOKENS), order, number))
     heapq.heapify(queue)
-
-    chosen: list[Choice] = []
-    taken: dict[int, set[int]] = {}
-    while queue and room > 5:
-        _, order, number = heapq.heappop(queue)
-        source = sources[order]
-        now = worth(source, number)
-        if not now:
-            continue
-        if queue and now < -0.9 * queue[0][0]:
-            heapq.heappush(queue, (-now, order, number))
-            continue
-        near = taken.get(order, set())
-        cost = source.lines.tokens[number] + (0 if near else count(markup.quoted("output", "", source.about)))
-        cost += GAP_TOKENS * (1 - (number - 1 in near) - (number + 1 in near))
-        if cost > room:
-            room -= 1
-            continue
-        room -= cost
-        taken.setdefault(order, set()).add(number)
-        chosen.append((source, number))
-        lines[source.lines.keys[number]] = 0
-        for name in source.lines.names[number]:
-            names[name] = 0
-    return chosen
+    return queue
 
 
-def _sections(chosen: Iterable[Choice]) -> Iterator[str]:
+def _sections(chosen: Sequence[Choice]) -> Iterator[str]:
+    """All lines under one heading together, oldest first."""
     numbers: dict[Source, list[int]] = defaultdict(list)
     for source, number in chosen:
         numbers[source].append(number)
-    for source in sorted(numbers, key=lambda source: source.step.place):
-        yield markup.quoted("output", "\n".join(_with_gaps(source, sorted(numbers[source]))), source.about)
+    sections: dict[str, list[str]] = defaultdict(list)
+    for source in sorted(numbers, key=lambda source: source.place):
+        section = sections[source.heading]
+        section += [markup.GAP] if section and source.kind != "call" else []
+        section += _with_gaps(source, sorted(numbers[source]))
+    for heading, section in sections.items():
+        yield f"{markup.SOURCE} {heading}"
+        yield from section
 
 
 def _with_gaps(source: Source, numbers: Sequence[int]) -> Iterator[str]:
-    """A gap that is hardly longer than its mark is filled instead."""
-    text = source.lines
-    for before, number in zip([-1, *numbers], [*numbers, len(text.texts)], strict=True):
-        between = slice(before + 1, number)
-        if (
-            number - before > 6
-            or sum(text.tokens[between]) > BRIDGE_TOKENS
-            or not source.outdated.isdisjoint(text.keys[between])
-        ):
-            yield markup.GAP
-        else:
-            yield from text.texts[between]
-        yield from text.texts[number : number + 1]
+    texts, keys = source.lines.texts, source.lines.keys
+    yield texts[numbers[0]]
+    for before, number in pairwise(numbers):
+        skipped = keys[before + 1 : min(number, before + 2 + BRIDGE_CHARS)]
+        is_short = sum(map(len, skipped)) + 2 * len(skipped) <= BRIDGE_CHARS and source.outdated.isdisjoint(skipped)
+        yield from texts[before + 1 : number + 1] if is_short else (markup.GAP, texts[number])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 from typing import Any
 
@@ -10,16 +11,18 @@ from msgspec import Struct
 from turnfold.engine import output
 from turnfold.engine.ledger.markup import GAP
 from turnfold.engine.tools import Use
-from turnfold.tokens import Counter
 from turnfold.transcript import Part, remembered
 
-MOST_LINES = 5000
+MOST_CHARS, MOST_LINES = 400_000, 5000
 """Of one text. Beyond that, its start and its end stand for it."""
+LONGEST_LINE = 800
+SHORTEST_NAME, LONGEST_NAME = 6, 100
 
 _NUMBERED = re.compile(r"^ {0,8}\d{1,7}(?:[\t→|]|: ?| (?= {4}))", re.MULTILINE)
-_PIECE = re.compile(rf".{{1,{output.LONG_LINE}}}(?:(?<=[ ,;])|$)|.{{{output.LONG_LINE}}}")
-_HIT = re.compile(r"^(?:(?:[^\s:]{1,300}[:-])?\d{1,7}[:-]|Line \d+:|[+-])\s*")
-_NAME = re.compile(r"\w[\w.-]{3,}\w", re.ASCII)
+_HIT = re.compile(r"^[ \t]*+(?:(?:[^\s:]{1,300}[:-])?\d{1,7}[:-]|Line \d{1,7}:|[+-])", re.MULTILINE)
+_PIECE = re.compile(r".{1,400}(?:(?<=[ ,;])|$)|.{400}")
+# Blanks out all that cannot be part of a name, several times as fast as a pattern finds the rest.
+_WORDS_ONLY = bytes(byte if re.match(rb"[\w.\n-]", bytes([byte])) else ord(" ") for byte in range(256))
 
 
 class Lines(Struct, frozen=True):
@@ -27,48 +30,70 @@ class Lines(Struct, frozen=True):
     keys: tuple[str, ...]
     """Without indentation, which differs between a read, a search hit and a patch."""
     names: tuple[tuple[str, ...], ...]
-    tokens: tuple[int, ...]
     all_names: tuple[str, ...]
 
 
-def names_in(text: str) -> tuple[str, ...]:
-    """Identifiers, file names and ids: the words that a model cannot guess and has to spell exactly."""
-    return tuple(
-        [word for word in _NAME.findall(text) if not (word.isalpha() and (word[1:].islower() or word.isupper()))]
-    )
-
-
-def split(text: str, count: Counter, *, hits: bool = False) -> Lines:
-    """With `hits`, a line's key leaves out what a search or a diff puts before it."""
+def split(text: str, *, prefixed: bool = False) -> Lines:
+    """If the lines are `prefixed`, as a search's or a diff's are, their keys leave that out."""
+    if len(text) > MOST_CHARS:
+        text = f"{text[: MOST_CHARS // 2]}\n{GAP}\n{text[-MOST_CHARS // 2 :]}"
     rows = text.split("\n")
+    if max(map(len, rows)) > LONGEST_LINE:
+        rows = [piece for row in rows for piece in (_PIECE.findall(row) if len(row) > LONGEST_LINE else [row])]
     if len(rows) > MOST_LINES:
         rows = [*rows[: MOST_LINES // 2], GAP, *rows[-MOST_LINES // 2 :]]
-    texts = tuple([piece.rstrip() for row in rows for piece in _pieces(row)][: 2 * MOST_LINES])
-    keys = tuple([_HIT.sub("", text.strip(), 1) for text in texts] if hits else map(str.strip, texts))
-    names = tuple(map(names_in, texts))
-    all_names = tuple(dict.fromkeys(chain.from_iterable(names)))
-    return Lines(texts, keys, names, tuple([count(text) + 1 for text in texts]), all_names)
+    text = "\n".join(rows)
+    keys = tuple(map(str.strip, _HIT.sub("", text).split("\n") if prefixed else rows))
+    names = tuple([_names(row.split()) for row in _words_only(text).split(b"\n")])
+    return Lines(tuple(map(str.rstrip, rows)), keys, names, tuple(dict.fromkeys(chain.from_iterable(names))))
 
 
-def _pieces(row: str) -> list[str]:
-    return [row] if len(row) <= 2 * output.LONG_LINE else _PIECE.findall(row[:200_000])
+def names_in(text: str) -> tuple[str, ...]:
+    """Identifiers, file names and ids: the words that a model cannot guess, and has to spell exactly."""
+    return _names(_words_only(text).split())
+
+
+def _words_only(text: str) -> bytes:
+    return text.encode("ascii", "replace").translate(_WORDS_ONLY)
+
+
+def _names(words: list[bytes]) -> tuple[str, ...]:
+    found = [name for word in words if SHORTEST_NAME <= len(word) <= LONGEST_NAME for name in _names_of(word)]
+    return tuple(dict.fromkeys(found) if len(found) > 1 else found)
+
+
+@lru_cache(maxsize=30_000)
+def _names_of(word: bytes) -> tuple[str, ...]:
+    whole = word.decode().strip(".-")
+    return tuple(name for name in dict.fromkeys([whole, *whole.split(".")]) if _is_name(name))
+
+
+def _is_name(word: str) -> bool:
+    return len(word) >= SHORTEST_NAME and not (word.isalpha() and (word[1:].islower() or word.isupper()))
 
 
 @remembered
-def result_lines(result: Part, count: Counter, is_file: bool) -> Lines:
+def file_lines(result: Part) -> Lines:
     text = output.plain(result)
     bare, numbered = _NUMBERED.subn("", text)
-    return split(bare if is_file and 2 * numbered > text.count("\n") else text, count, hits=not is_file)
+    return split(bare if 2 * numbered > text.count("\n") else text)
 
 
 @remembered
-def call_lines(use: Use, count: Counter) -> Lines:
-    return split("\n".join(strings_in(use.arguments)), count, hits=use.kind == "edit")
+def output_lines(result: Part) -> Lines:
+    return split(output.plain(result), prefixed=True)
 
 
-def strings_in(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from strings_in(item)
+@remembered
+def call_lines(use: Use) -> Lines:
+    return split("\n".join(strings_in(use.arguments)), prefixed=use.kind == "edit")
+
+
+def strings_in(arguments: Any) -> Iterator[str]:
+    pending = [arguments]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, str):
+            yield value
+        elif isinstance(value, dict | list):
+            pending += reversed(value.values() if isinstance(value, dict) else value)

@@ -1,112 +1,115 @@
 """The texts that a ledger may quote, each with the lines that later steps show to be outdated."""
 
-import posixpath
-import re
-from collections import defaultdict
+from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from msgspec import Struct
 
 from turnfold.engine import output
 from turnfold.engine.ledger.changes import changes_of
-from turnfold.engine.ledger.lines import Lines, call_lines, result_lines
+from turnfold.engine.ledger.files import File, Files, reads_whole_file
+from turnfold.engine.ledger.lines import Lines, call_lines, file_lines, output_lines
 from turnfold.engine.ledger.trail import doing
+from turnfold.engine.ledger.work import is_command
 from turnfold.engine.notes import holds_content
 from turnfold.engine.steps import Step
-from turnfold.engine.tools import PATH_KEYS, same_file
-from turnfold.tokens import Counter
-from turnfold.transcript import Part, remembered
+from turnfold.engine.voices import output_places
+from turnfold.transcript import Place, Transcript
 
-_TRUNCATED = re.compile(r"truncated|too large|showing (?:lines|abbrev)|elided|clipped", re.IGNORECASE)
-
-
-class File(Struct, eq=False):
-    """What the steps after some moment did to one file."""
-
-    path: str
-    removed: set[str] = set()
-    replaced: bool = False
-    """It was read or written whole, so nothing older is needed."""
-    changed_unseen: bool = False
-    reads: int = 0
+HEAT_TURNS = 6
+HEADING_CHARS = 80
+OWN_CALLS, OWN_WORDS = "the assistant's earlier calls", "the assistant's earlier words"
+UNSEEN_CHANGE = " (MAY BE OUTDATED: a command changed it later)"
 
 
 class Source(Struct, frozen=True, eq=False):
-    step: Step
-    about: str
+    kind: Literal["file", "output", "call", "words"]
+    place: Place
+    turn: int
     lines: Lines
+    heading: str = ""
+    """Without one, the text only shows what matters, and is not quoted."""
     outdated: frozenset[str] = frozenset()
     file: File | None = None
+    reads: int = 1
+    """How often the agent asked for just this."""
 
 
-class _Files:
-    def __init__(self) -> None:
-        self._by_name: dict[str, list[File]] = defaultdict(list)
-        self._by_path: dict[str, File] = {}
+def sources_of(history: Transcript, steps: Sequence[Step], start: int) -> list[Source]:
+    """All from the message at `start` on. A line's better sources come first: results, and the newest of those."""
+    recent = [step for step in steps if step.index >= start]
+    walk = _Backwards(steps, len(history.starts))
+    sources = [source for step in reversed(recent) for source in walk.results_of(step)]
+    sources += map(walk.call_of, reversed(recent))
+    printed = output_places(history)
+    for place, part in reversed(list(history.parts(range(start, len(history))))):
+        if part.kind == "text" and place not in printed:
+            heading = OWN_WORDS if history.messages[place[0]].role == "assistant" else ""
+            turn, lines = bisect_right(history.starts, place[0]), file_lines(part)
+            sources.append(Source("words", place, turn, lines, heading, walk.outdated(lines)))
+    return sources
 
-    def __getitem__(self, path: str) -> File:
-        if path not in self._by_path:
-            namesakes = self._by_name[posixpath.basename(path)]
-            known = next((file for file in namesakes[-50:] if same_file(file.path, path)), None)
-            if not known:
-                namesakes.append(known := File(path))
-            self._by_path[path] = known
-        return self._by_path[path]
 
+class _Backwards:
+    """Takes steps newest first, so that each meets all that happened after it."""
 
-def sources_of(steps: Sequence[Step], count: Counter) -> Iterator[Source]:
-    """Newest first, so that each source meets all that happened after it."""
-    files = _Files()
-    removed: set[str] = set()
-    repeated: set[str | None] = set()
-    for step in reversed(steps):
-        use, failed = step.use, output.failed(step.result)
+    def __init__(self, steps: Sequence[Step], now: int) -> None:
+        self._now = now
+        self._reads = Counter(step.use.key for step in steps if step.use.kind == "read")
+        self._files = Files()
+        self._removed: set[str] = set()
+        self._answered: set[str | None] = set()
+
+    def outdated(self, lines: Lines) -> frozenset[str]:
+        """For a text that may hold lines of any file."""
+        return frozenset(self._removed.intersection(lines.keys))
+
+    def call_of(self, step: Step) -> Source:
+        use, lines = step.use, call_lines(step.use)
+        if use.kind not in ("edit", "write"):
+            return Source("call", step.place, step.turn, lines, OWN_CALLS, self.outdated(lines))
+        # What it wrote is quoted under the file's name, and only while it is current.
+        heading = OWN_CALLS if is_command(use) else ""
+        return Source("call", step.place, step.turn, lines, heading, frozenset(lines.keys[1:]))
+
+    def results_of(self, step: Step) -> Iterator[Source]:
+        use = step.use
+        for path in use.paths:
+            self._files[path].heat += 1 / (1 + (self._now - step.turn) / HEAT_TURNS) ** 2
         if use.kind == "read" and use.paths:
-            if holds_content(step.result):
-                lines = result_lines(step.result, count, True)
-                read = [files[path] for path in use.paths]
-                if use.key not in repeated and not all(file.replaced for file in read):
-                    yield _from_files(step, "read", lines, read)
-                repeated.add(use.key)
-                read[0].reads += 1
-                read[0].replaced |= _is_whole(step)
-            continue
+            yield from self._read(step) if holds_content(step.result) else ()
+            return
+        # A command that fails may still have changed files before that.
+        written = list(self._changed(step)) if is_command(use) or not output.failed(step.result) else []
+        yield from written
+        superseded = use.key in self._answered and use.kind != "other"
+        if not (superseded or use.kind == "plan" or (written and not is_command(use))):
+            self._answered.add(use.key)
+            lines, heading = output_lines(step.result), output.shortened(doing(step), HEADING_CHARS)
+            yield Source("output", step.place, step.turn, lines, heading, self.outdated(lines))
 
-        changes = changes_of(use, count) if not failed or use.subject != use.label else []
-        for change in changes:
-            file = files[change.path]
+    def _read(self, step: Step) -> Iterator[Source]:
+        files = [self._files[path] for path in step.use.paths]
+        if step.use.key not in self._answered and not all(file.replaced for file in files):
+            yield self._from_files(step, file_lines(step.result), files)
+        self._answered.add(step.use.key)
+        files[0].replaced = files[0].replaced or reads_whole_file(step)
+
+    def _changed(self, step: Step) -> Iterator[Source]:
+        for change in changes_of(step.use):
+            file = self._files[change.path]
             if change.written and not file.replaced:
-                yield _from_files(step, "written", change.written, [file])
-            file.replaced |= use.kind == "write" and change.written is not None
+                yield self._from_files(step, change.written, [file], change.patch_heading)
+            file.replaced |= change.patch_heading.startswith(("*** Add", "*** Delete"))
+            file.replaced |= step.use.kind == "write" and change.written is not None
             file.changed_unseen |= change.written is None
             file.removed |= change.removed
-            removed |= change.removed
+            self._removed |= change.removed
 
-        if use.kind != "plan" and (use.key not in repeated or use.kind == "other"):
-            repeated.add(use.key)
-            about = f"{output.shortened(doing(step), 120)}, turn {step.turn}"
-            if use.kind not in ("edit", "write") or not any(change.written for change in changes):
-                lines = result_lines(step.result, count, False)
-                yield Source(step, f"from: {about}", lines, frozenset(removed.intersection(lines.keys)))
-            if use.kind in ("run", "other", "search"):
-                yield Source(step, f"input of: {about}", call_lines(use, count))
-
-
-def _from_files(step: Step, how: str, lines: Lines, files: Sequence[File]) -> Source:
-    about = f"from {', '.join(file.path for file in files[:8])}, as {how} in turn {step.turn}"
-    if any(file.changed_unseen for file in files):
-        about += "; MAY BE OUTDATED, a command changed it later"
-    outdated = frozenset().union(*(file.removed.intersection(lines.keys) for file in files))
-    return Source(step, about, lines, outdated, files[0])
-
-
-def _is_whole(step: Step) -> bool:
-    use = step.use
-    asked = {key for key, value in use.arguments.items() if value is not None and value != "view"}
-    plain_cat = use.label.split()[-2:-1] == ["cat"] and "|" not in use.label
-    return len(use.paths) == 1 and (asked <= set(PATH_KEYS) or plain_cat) and not _is_truncated(step.result)
-
-
-@remembered
-def _is_truncated(result: Part) -> bool:
-    return bool(_TRUNCATED.search(result.text)) or result.text.count("\n") >= 1990
+    def _from_files(self, step: Step, lines: Lines, files: Sequence[File], heading: str = "") -> Source:
+        heading = heading or ", ".join(file.path for file in files[:8])
+        heading += UNSEEN_CHANGE * any(file.changed_unseen for file in files)
+        outdated = frozenset().union(*(file.removed.intersection(lines.keys) for file in files))
+        return Source("file", step.place, step.turn, lines, heading, outdated, files[0], self._reads[step.use.key] or 1)

@@ -22,3 +22,8 @@ def work_of(history: Transcript, tools: Vocabulary) -> list[Step]:
 @remembered
 def _written_use(_: Part, command: str) -> Use:
     return describe_use("shell", "run", {"command": command}) if command else Use("action")
+
+
+def is_command(use: Use) -> bool:
+    """Whether the call goes through a shell, whatever it does there."""
+    return use.label != use.subject and use.kind != "skill"
