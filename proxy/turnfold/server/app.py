@@ -7,9 +7,11 @@ from aiohttp import web
 from turnfold.errors import ConfigError
 from turnfold.pipeline.services import Services, open_services
 from turnfold.server.access import Gate
+from turnfold.server.admin import admin_routes
 from turnfold.server.bodies import Buffers
 from turnfold.server.forwarding import forward
 from turnfold.server.intercept import Observer
+from turnfold.server.recording import Recorder
 from turnfold.settings.policy import Policies
 
 SERVICES = web.AppKey("services", Services)
@@ -23,14 +25,19 @@ def make_app(policies: Policies, observers: Sequence[Observer] = ()) -> web.Appl
     if not settings.upstreams:
         raise ConfigError("name an upstream: --upstream URL, or `upstreams` in the file that --config names")
 
+    recorder = Recorder(policies)
+
     async def services(app: web.Application) -> AsyncIterator[None]:
         async with open_services(policies) as app[SERVICES]:
             yield
+        await recorder.close()
 
     app = web.Application()
-    app[GATE], app[BUFFERS], app[OBSERVERS] = Gate(settings), Buffers(settings.limits), list(observers)
+    app[GATE], app[BUFFERS] = Gate(settings), Buffers(settings.limits)
+    app[OBSERVERS] = list[Observer]([recorder, *observers])
     app.cleanup_ctx.append(services)
     app.router.add_get("/healthz", _health)
+    app.router.add_routes(admin_routes(app[GATE], recorder, settings))
     app.router.add_route("*", "/{path:(?s:.*)}", _forward)
     return app
 

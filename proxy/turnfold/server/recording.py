@@ -1,0 +1,48 @@
+"""Tells the dashboard, the metrics and the capture of each request that has ended."""
+
+import time
+
+from turnfold.dialects.base import Usage
+from turnfold.reports.board import Board, Entry
+from turnfold.reports.capture import Capture
+from turnfold.reports.log import log
+from turnfold.reports.metrics import Metrics
+from turnfold.reports.savings import Prompt
+from turnfold.server.outcome import Outcome
+from turnfold.settings.policy import Policies
+
+LARGEST_USAGE = 10**9
+
+
+class Recorder:
+    def __init__(self, policies: Policies) -> None:
+        settings = policies.settings
+        strategies = {policy.strategy_name for policy in policies}
+        self.board = Board()
+        self.metrics = Metrics(settings.upstreams, strategies, shadow=settings.shadow)
+        self._capture = Capture(settings.reports.capture_dir) if settings.reports.capture_dir else None
+
+    def __call__(self, outcome: Outcome) -> None:
+        exchange, status = outcome.exchange, outcome.status
+        report, billed = exchange.report, _billed(outcome.usage)
+        try:
+            if self._capture:
+                untouched = exchange.body is exchange.received
+                self._capture.record(report, exchange.received, None if untouched else exchange.body)
+            self.metrics.record(report, status, billed)
+            self.board.record(Entry(report, time.time(), status != 200, billed))
+        except Exception as fault:  # the client is still waiting for the end of its reply
+            log.warning("a request could not be recorded", exc_info=fault)
+
+    async def close(self) -> None:
+        if self._capture:
+            await self._capture.close()
+
+
+def _billed(usage: Usage | None) -> Prompt | None:
+    """None also for figures that cannot be true, since one of them would spoil every sum."""
+    if not usage:
+        return None
+    cached = usage.cache_read + usage.cache_write
+    billed = Prompt(max(0, usage.input - cached), usage.cache_read, usage.cache_write)
+    return billed if billed.read >= 0 and billed.written >= 0 and 0 < billed.total < LARGEST_USAGE else None
