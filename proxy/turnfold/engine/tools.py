@@ -39,7 +39,8 @@ QUERY_KEYS = ("pattern", "query", "regex", "symbol", "skill", "name")
 COSMETIC_KEYS = frozenset({"description", "explanation", "justification", "security_risk", "timeout", "yield_time_ms"})
 EDITOR_COMMANDS: dict[str, ToolKind] = {"view": "read", "create": "write"}
 
-LONGEST_PATH = 1000
+LONGEST_PATH, DEEPEST_PATH = 1000, 16
+SCRIPT_CHARS = 100_000
 
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:Update|Add|Delete) File: (.+)$", re.MULTILINE)
 _JS_STRING = "(?:" + "|".join(rf"{mark}([^{mark}\\]*(?:\\.[^{mark}\\]*)*){mark}" for mark in "\"'`") + ")"
@@ -128,6 +129,12 @@ def same_file(one: str, other: str) -> bool:
     return one.endswith(f"/{other}") or other.endswith(f"/{one}")
 
 
+def relative_forms(path: str) -> list[str]:
+    """What an absolute path is called from each folder above it."""
+    names = path.rsplit("/", DEEPEST_PATH) if path.startswith("/") else []
+    return ["/".join(names[start:]) for start in range(1, len(names))]
+
+
 def _key(tool: str, arguments: Mapping[str, Any]) -> str | None:
     meant = {
         key: normal_path(value) or value if key in PATH_KEYS and isinstance(value, str) else value
@@ -164,7 +171,7 @@ def _from_script(script: str) -> dict[str, Any] | None:
         return None
     if "*** Begin Patch" in script:
         return {"input": script if "*** Begin Patch\n" in script else _unescaped(script)}
-    commands = [_unescaped("".join(found)) for found in _JS_COMMAND.findall(script)]
+    commands = [_unescaped("".join(found)) for found in _JS_COMMAND.findall(script[:SCRIPT_CHARS])]
     return {"cmd": "\n".join(commands), "code": script}
 
 

@@ -4,12 +4,13 @@ import posixpath
 import re
 from bisect import bisect_left
 from collections import defaultdict
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from turnfold.engine.notes import notes_of
 from turnfold.engine.steps import Step, steps_of
-from turnfold.engine.tools import Vocabulary
+from turnfold.engine.tools import Use, Vocabulary, relative_forms
 from turnfold.transcript import Place, Transcript, remembered
 
 SHORTEST_SUBJECT, LONGEST_SUBJECT = 3, 1000
@@ -29,6 +30,12 @@ class Protection(Struct, frozen=True):
     @property
     def places(self) -> set[Place]:
         return self.noted | {step.place for step in self.named}
+
+
+class _Subject(NamedTuple):
+    text: str
+    is_short: bool = False
+    """Only the end of a path, which a mention with other folders before it does not name."""
 
 
 def protection(history: Transcript, end: int, rounds: int, tools: Vocabulary) -> Protection:
@@ -73,27 +80,33 @@ def _named_steps(history: Transcript, end: int, tools: Vocabulary) -> list[Step]
 
 
 @remembered
-def _steps_by_subject(history: Transcript, tools: Vocabulary) -> dict[str, list[Step]]:
+def _steps_by_subject(history: Transcript, tools: Vocabulary) -> dict[_Subject, list[Step]]:
     steps = defaultdict(list)
     for step in rewritable_steps(history, tools):
-        # Agents read by the whole path, and then speak of the file by its name.
-        names = [name for name in map(posixpath.basename, step.use.paths) if "." in name]
-        for subject in dict.fromkeys((step.use.label, *step.use.paths, *names)):
-            if SHORTEST_SUBJECT <= len(subject) <= LONGEST_SUBJECT:
+        for subject in _subjects(step.use):
+            if SHORTEST_SUBJECT <= len(subject.text) <= LONGEST_SUBJECT:
                 steps[subject].append(step)
     return steps
 
 
+def _subjects(use: Use) -> set[_Subject]:
+    """Agents read a file by its whole path, and then speak of it by a shorter one."""
+    ends = (end for path in use.paths for end in (*relative_forms(path), posixpath.basename(path)))
+    return {*map(_Subject, (use.label, *use.paths)), *(_Subject(end, is_short=True) for end in ends if "." in end)}
+
+
 @remembered
-def _subjects_by_word(history: Transcript, tools: Vocabulary) -> dict[str, list[str]]:
+def _subjects_by_word(history: Transcript, tools: Vocabulary) -> dict[str, list[_Subject]]:
     """Each subject under its rarest word, so that a turn is held against few of them."""
-    subjects: dict[str, list[str]] = {}
+    subjects: dict[str, list[_Subject]] = {}
     for subject in _steps_by_subject(history, tools):
-        if words := _WORD.findall(subject):
+        if words := _WORD.findall(subject.text):
             subjects.setdefault(min(words, key=lambda word: len(subjects.get(word, ()))), []).append(subject)
     return subjects
 
 
-def _names(said: str, subject: str) -> bool:
+def _names(said: str, subject: _Subject) -> bool:
     """Whether `subject` stands in `said` as itself: `a.py` is not in `data.py`, nor in `a.py.bak`."""
-    return subject in said and bool(re.search(rf"(?<![\w-])(?<!\w\.){re.escape(subject)}(?![\w-]|[./]\w)", said))
+    joiners = "./" if subject.is_short else "."
+    pattern = rf"(?<![\w-])(?<!\w[{joiners}]){re.escape(subject.text)}(?![\w-]|[./]\w)"
+    return subject.text in said and bool(re.search(pattern, said))

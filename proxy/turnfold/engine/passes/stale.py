@@ -7,13 +7,12 @@ from turnfold.engine import output
 from turnfold.engine.notes import holds_content
 from turnfold.engine.passes.draft import Draft, Rewrites
 from turnfold.engine.steps import Step
-from turnfold.engine.tools import LONGEST_PATH, normal_path
+from turnfold.engine.tools import LONGEST_PATH, normal_path, relative_forms
 from turnfold.transcript import Part, remembered
 
 LABEL_CHARS = 100
 WORTH_CUTTING = 200
 SHOWN_FILES = 5
-DEEPEST_PATH = 16
 READS = ("read", "skill")
 
 _PATH = re.compile(r"[\w@~./\\-]{3,}")
@@ -108,16 +107,11 @@ class _UsedFiles:
         uses = [step for step in steps if step.use.kind in ("read", "edit", "write") and not output.failed(step.result)]
         self._as_written = {path: step.turn for step in uses for path in step.use.paths}
         oldest_first = sorted(self._as_written.items(), key=lambda item: item[1])
-        self._as_relative = {form: turn for path, turn in oldest_first for form in _relative_forms(path)}
+        self._as_relative = {form: turn for path, turn in oldest_first for form in relative_forms(path)}
 
     def last_turn(self, path: str) -> int:
-        written = (self._as_written.get(form, 0) for form in (path, *_relative_forms(path)))
+        written = (self._as_written.get(form, 0) for form in (path, *relative_forms(path)))
         return max(self._as_relative.get(path, 0), *written)
-
-
-def _relative_forms(path: str) -> list[str]:
-    names = path.rsplit("/", DEEPEST_PATH) if path.startswith("/") else []
-    return ["/".join(names[start:]) for start in range(1, len(names))]
 
 
 @remembered

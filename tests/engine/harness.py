@@ -1,0 +1,56 @@
+"""Makes one fold of a whole conversation, so that a test chooses its sizes and the walk does not."""
+
+import json
+from dataclasses import dataclass
+
+from turnfold.dialects import DIALECTS
+from turnfold.dialects.reader import Envelope, MessageCache
+from turnfold.engine.limits import Limits
+from turnfold.engine.points import FoldPoint
+from turnfold.pipeline.compactor import Compactor, Made
+from turnfold.settings.loading import validated
+from turnfold.settings.models import Settings
+from turnfold.settings.policy import Policies
+
+
+def opened(talk, dialect="chat", **settings):
+    """A compactor with a model's settings, and the conversation's last request as it reads it."""
+    compactor = Compactor(Policies(validated(Settings, {"defaults": settings})).default, MessageCache())
+    body = json.dumps(talk.request(dialect)).encode()
+    return compactor, compactor.read(Envelope.open(DIALECTS[dialect], body), {})
+
+
+def size(talk, dialect="chat"):
+    return opened(talk, dialect)[1].history.tokens
+
+
+@dataclass
+class Outcome:
+    made: Made
+    messages: list
+    tokens: int
+
+    @property
+    def results(self):
+        return [message["content"] for message in self.messages if message["role"] == "tool"]
+
+    @property
+    def rewritten(self):
+        """The pass that took each result, by the result's number."""
+        indices = [index for index, message in enumerate(self.messages) if message["role"] == "tool"]
+        return {indices.index(action.index): action.pass_name for action in self.made.fold.actions}
+
+
+def structural(talk, *, target=0, budget=0, tools=None, **options):
+    """With the usual sizes, which nothing can reach, every pass runs to its end but for the receipts."""
+    compactor, request = opened(talk, strategy="structural", options=options, tools=tools)
+    history = request.history
+    room = max(budget, target) - history.fixed
+    made = compactor.make(request, FoldPoint(len(history), 0, Limits(room, room, target - history.fixed)))
+    assert not made.fallbacks
+    return Outcome(made, [json.loads(message.raw) for message in made.messages], history.fixed + made.size)
+
+
+def stale(talk, **more):
+    """The first three passes alone, with no round protected."""
+    return structural(talk, **{"keep_last_rounds": 0, "max_result_chars": 10**8, "min_clamp_chars": 10**8, **more})
