@@ -85,9 +85,7 @@ def hugging_face(source: str) -> Count:
             tokenizer = Tokenizer.from_str(file.read_text("utf-8-sig"))
         else:
             tokenizer = Tokenizer.from_pretrained(source)
-    except Exception as fault:  # tokenizers raises plain Exception
+        compiled = tokenizer.compile()
+    except Exception as fault:  # the hub's client has errors of many kinds
         raise ConfigError(f"cannot load the tokenizer {source!r}: {fault}") from fault
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    # Only the batch form lets other threads run meanwhile.
-    return lambda text: len(tokenizer.encode_batch([text], add_special_tokens=False)[0].ids)
+    return lambda text: len(compiled.encode(text, add_special_tokens=False, padding=None, truncation=None))
