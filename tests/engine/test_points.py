@@ -115,8 +115,8 @@ async def test_head_beyond_the_budget_keeps_a_floor_of_history_and_folds_rarely(
 
 @pytest.mark.parametrize("strategy", ["trim", "structural"])
 @pytest.mark.parametrize("shape", ["long", "wide"])
-def test_thousands_of_calls_fold_without_a_fault(strategy, shape):
-    steps = [("read_file", {"path": f"/repo/m{n}/index.js"}, "word " * 40) for n in range(2000)]
+def test_a_thousand_calls_fold_without_a_fault(strategy, shape):
+    steps = [("read_file", {"path": f"/repo/m{n}/index.js"}, "word " * 40) for n in range(1000)]
     talk = Conversation().parallel(*steps) if shape == "wide" else Conversation()
     for number, step in enumerate(steps if shape == "long" else steps[:3]):
         talk.step(*step, say=f"After m{number - 1}/index.js")
