@@ -102,7 +102,8 @@ class Probe:
             try:
                 self._pages[target] = await asyncio.wait_for(self._fetch(target), TIMEOUT)
             except TimeoutError:
-                self._pages[target] = Page(None, failure=f"no answer within {TIMEOUT:g} s")
+                silence = f"{self._upstream.settings.url} gave no answer within {TIMEOUT:g} s"
+                self._pages[target] = Page(None, failure=silence)
             except HttpError as fault:
                 self._pages[target] = Page(None, failure=str(fault))
             except aiohttp.ClientError as fault:
