@@ -1,76 +1,61 @@
 """The settings, as users write them. The configuration reference is generated from these models."""
 
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
-from yarl import URL
+from pydantic import ConfigDict, Field, model_validator
 
-from turnfold.engine.sizes import Bytes, Tokens, parse_tokens
+from turnfold.engine.sizes import Bytes, Tokens
 from turnfold.engine.strategy import Section
+from turnfold.settings.values import (
+    BaseUrl,
+    HeaderName,
+    HomePath,
+    Host,
+    Key,
+    Keys,
+    Names,
+    RedisUrl,
+    Seconds,
+    ShareOrTokens,
+)
 
 
-def _base_url(text: str) -> str:
-    url = URL(text.strip())
-    if url.scheme not in ("http", "https") or not url.host:
-        raise ValueError("expected a base URL, such as https://api.openai.com/v1")
-    if url.user or url.password or url.query_string or url.fragment:
-        raise ValueError("a base URL has no user, password or query; a key goes in `api_key`")
-    return str(url).rstrip("/")
+class _Section(Section):
+    model_config = ConfigDict(allow_inf_nan=False, str_strip_whitespace=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _empty_keys_take_their_default(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        with_default = {name for name, field in cls.model_fields.items() if field.default is not None}
+        return {key: value for key, value in given.items() if value is not None or key.lower() not in with_default}
 
 
-def _share_or_tokens(value: Any) -> float:
-    try:
-        share = float(value.removesuffix("%")) / 100 if str(value).endswith("%") else float(value)
-    except (TypeError, ValueError):
-        share = parse_tokens(value)
-    if not (0 < share <= 0.9 or 100 <= share < float("inf")):
-        raise ValueError("expected a share up to 0.9, such as 0.55, or a number of tokens, such as 20k")
-    return share
-
-
-def _listed(value: Any) -> Any:
-    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
-
-
-def _one_line(key: SecretStr) -> SecretStr:
-    text = key.get_secret_value().strip()
-    if not text or not (text.isascii() and text.isprintable()):
-        raise ValueError("expected a key on one line")
-    return SecretStr(text)
-
-
-Key = Annotated[SecretStr, AfterValidator(_one_line)]
-Names = Annotated[list[str], BeforeValidator(_listed)]
-HomePath = Annotated[Path, AfterValidator(Path.expanduser)]
-
-
-class Listen(Section):
-    host: str = Field(default="127.0.0.1", min_length=1, description="The address to listen on.")
+class Listen(_Section):
+    host: Host = Field(default="127.0.0.1", description="The address to listen on.")
     port: int = Field(default=8787, ge=0, le=65535, description="The port. 0 takes a free one.")
-    shutdown_timeout: float = Field(default=600, ge=0, description="Seconds that running streams get after SIGTERM.")
+    shutdown_timeout: Seconds = Field(default=600, ge=0, description="Seconds that running streams get after SIGTERM.")
 
 
-class Upstream(Section):
-    url: Annotated[str, AfterValidator(_base_url)] = Field(
-        description="The base URL that the client used before, `/v1` included."
-    )
+class Upstream(_Section):
+    url: BaseUrl = Field(description="The base URL that the client used before, `/v1` included.")
     api_key: Key | None = Field(
         default=None, description="The operator's key, sent in place of the caller's. Needs `access.client_keys`."
     )
-    connect_timeout: float = Field(default=10, gt=0, description="Seconds to connect, before a 502.")
-    read_timeout: float = Field(default=600, gt=0, description="Seconds of silence, before a 504.")
+    connect_timeout: Seconds = Field(default=10, gt=0, description="Seconds to connect, before a 502.")
+    read_timeout: Seconds = Field(default=600, gt=0, description="Seconds of silence, before a 504.")
 
 
-class Access(Section):
-    client_keys: Annotated[list[Key], BeforeValidator(_listed)] = Field(
+class Access(_Section):
+    client_keys: Keys = Field(
         default=[],
-        description="The keys that callers present to use an upstream's `api_key`. A list, or joined by commas.",
+        description="The keys that callers present to use an upstream's `api_key`.",
     )
     admin_token: Key | None = Field(
         default=None, description="Opens the dashboard and the metrics from other machines."
     )
-    identity_header: str | None = Field(
+    identity_header: HeaderName | None = Field(
         default=None,
         description="A header, set by a gateway that you trust, that names the caller where tokens rotate.",
     )
@@ -82,13 +67,13 @@ class Access(Section):
     )
 
 
-class Media(Section):
+class Media(_Section):
     image: Tokens = Field(default=1600, description="The tokens counted for an image.")
     audio: Tokens = Field(default=4000, description="The tokens counted for a sound.")
     file: Tokens = Field(default=8000, description="The tokens counted for a file or a video.")
 
 
-class Tools(Section):
+class Tools(_Section):
     read: Names = Field(default=[], description="Tools that return a file.")
     search: Names = Field(default=[], description="Tools that return places to look.")
     run: Names = Field(default=[], description="Tools that run a command.")
@@ -102,7 +87,7 @@ class Tools(Section):
     )
 
 
-class ModelSettings(Section):
+class ModelSettings(_Section):
     upstream: str | None = Field(
         default=None, description="A name under `upstreams`. By default `default`, or the only one."
     )
@@ -113,10 +98,8 @@ class ModelSettings(Section):
         default="auto",
         description="`auto`, `structural`, `trim`, `summarize`, an entry point's name or `package.module:Name`.",
     )
-    options: Annotated[dict[str, Any], BeforeValidator(lambda given: given or {})] = Field(
-        default={}, description="The strategy's own options."
-    )
-    compact_to: Annotated[float, BeforeValidator(_share_or_tokens)] = Field(
+    options: dict[str, Any] = Field(default={}, description="The strategy's own options.")
+    compact_to: ShareOrTokens = Field(
         default=0.55,
         description="What a fold aims for: a share of the room that head and offer leave, or a size in tokens.",
     )
@@ -125,36 +108,38 @@ class ModelSettings(Section):
         description="`o200k`, `cl100k`, `chars`, `chars:3.5`, `huggingface:NAME_OR_FILE` or `package.module:function`.",
     )
     calibrate: bool = Field(default=True, description="Learn the provider's count from the `usage` of its replies.")
-    strategy_timeout: float = Field(
+    strategy_timeout: Seconds = Field(
         default=10, gt=0, description="Seconds after which a custom strategy is switched off."
     )
     media: Media = Media()
     tools: Tools = Tools()
 
 
-class State(Section):
+class State(_Section):
     dir: HomePath | None = Field(
         default=None, description="The folder of the SQLite store. By default the platform's own."
     )
-    redis_url: SecretStr | None = Field(default=None, description="A Redis or Valkey server, in place of SQLite.")
+    redis_url: RedisUrl | None = Field(default=None, description="A Redis or Valkey server, in place of SQLite.")
     max_size: Bytes = Field(default=64 * 2**20, description="The size at which SQLite forgets its oldest entries.")
-    max_age_days: float = Field(default=30, gt=0, description="The age at which an entry is forgotten.")
+    max_age_days: float = Field(default=30, gt=0, le=36500, description="The age at which an entry is forgotten.")
 
 
-class Reports(Section):
-    file: HomePath | None = Field(default=None, description="A file for JSON lines, in place of standard error.")
+class Reports(_Section):
+    file: HomePath | None = Field(
+        default=None, description="A file that takes the reports as JSON lines, in place of standard error."
+    )
     capture_dir: HomePath | None = Field(
         default=None, description="A folder for requests as received and as sent. They hold message text."
     )
 
 
-class Limits(Section):
+class Limits(_Section):
     max_body: Bytes = Field(default=64 * 2**20, description="The largest request body, after decompression.")
     max_buffered: Bytes = Field(default=512 * 2**20, description="The request bodies held at once, before a 503.")
     cache: Bytes = Field(default=128 * 2**20, description="The memory for messages that are already counted.")
 
 
-class Settings(Section):
+class Settings(_Section):
     listen: Listen = Listen()
     upstreams: dict[str, Upstream] = Field(default={}, description="The providers, by a name of your choice.")
     access: Access = Access()
@@ -168,12 +153,3 @@ class Settings(Section):
     shadow: bool = Field(
         default=False, description="Forward every request untouched, and report what would have happened."
     )
-
-    @model_validator(mode="after")
-    def _operator_keys_are_guarded(self) -> Self:
-        for name, upstream in self.upstreams.items():
-            if upstream.api_key and not self.access.client_keys:
-                raise ValueError(
-                    f"upstreams.{name}.api_key would let anyone who reaches the proxy spend it; set access.client_keys"
-                )
-        return self

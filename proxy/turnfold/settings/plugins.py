@@ -8,7 +8,7 @@ from turnfold import tokens
 from turnfold.engine.strategies import BUILT_IN
 from turnfold.engine.strategy import Strategy
 from turnfold.errors import ConfigError
-from turnfold.settings.problems import suggestion
+from turnfold.settings.problems import quoted, suggestion
 from turnfold.tokens import Counter, MediaCosts
 
 ENTRY_POINTS = "turnfold.strategies"
@@ -21,7 +21,7 @@ def strategy_class(name: str) -> type[Strategy]:
         return BUILT_IN[name.lower()]
     found = _imported(name if ":" in name else _entry_point(name))
     if not isinstance(found, type) or Strategy not in found.__mro__:
-        raise ConfigError(f"{name} is not a subclass of turnfold.Strategy")
+        raise ConfigError(f"{name} is not a strategy; make it a subclass of turnfold.Strategy")
     return found
 
 
@@ -40,7 +40,9 @@ def counter(name: str, media: MediaCosts) -> Counter:
     elif detail:
         found = Counter(name, _imported(name), media)
     else:
-        raise ConfigError(f"unknown counter {name!r}; {suggestion(name, [*ENCODINGS, 'chars', 'huggingface:NAME'])}")
+        raise ConfigError(
+            f"unknown counter {quoted(name)}; {suggestion(name, [*ENCODINGS, 'chars', 'huggingface:NAME'])}"
+        )
     try:
         # Also loads the tables, which would otherwise hold up the first request and every stream beside it.
         works = isinstance(found("Hello, world."), int)
@@ -62,7 +64,8 @@ def _entry_point(name: str) -> str:
 
     registered = {point.name: point.value for point in entry_points(group=ENTRY_POINTS)}
     if name not in registered:
-        raise ConfigError(f"unknown strategy {name!r}; {suggestion(name, [*BUILT_IN, *registered])}")
+        advice = "write a class as package.module:Name" if "." in name else suggestion(name, [*BUILT_IN, *registered])
+        raise ConfigError(f"unknown strategy {quoted(name)}; {advice}")
     return registered[name]
 
 

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from msgspec import Struct
-from pydantic import ValidationError
+from pydantic import BaseModel
 
 from turnfold.engine.strategies import BUILT_IN
 from turnfold.engine.strategies.summarize import SummarizeOptions
@@ -16,7 +16,7 @@ from turnfold.engine.tools import Vocabulary
 from turnfold.errors import ConfigError
 from turnfold.settings import plugins
 from turnfold.settings.models import ModelSettings, Settings
-from turnfold.settings.problems import BadSetting, KeyPath, from_validation, suggestion
+from turnfold.settings.problems import BadSetting, KeyPath, quoted, suggestion, validated
 from turnfold.tokens import Counter, MediaCosts
 
 
@@ -36,6 +36,7 @@ class Policies:
     """Checked settings. Making one loads every counter and strategy, so that mistakes stop start-up."""
 
     def __init__(self, settings: Settings) -> None:
+        _check_operator_keys(settings)
         self.settings = settings
         self.default = self._policy(ModelSettings(), ("defaults",))
         self.by_name = {name: self._policy(own, ("models", name)) for name, own in settings.models.items()}
@@ -56,35 +57,40 @@ class Policies:
             self._check_upstream(upstream)
         with _under(*path, "strategy"):
             kind = plugins.strategy_class(settings.strategy)
-        try:
-            options = kind.Options.model_validate(settings.options)
-        except ValidationError as failure:
-            raise from_validation(failure, kind.Options, (*path, "options")) from None
+        with _under(*path, "options"):
+            options = validated(kind.Options, settings.options, (*path, "options"))
         if isinstance(options, SummarizeOptions) and options.upstream:
             with _under(*path, "options", "upstream"):
                 self._check_upstream(options.upstream)
         with _under(*path, "strategy"):
-            strategy = _made(kind, options)
+            strategy = kind(options)
         with _under(*path, "counter"):
             counter = plugins.counter(settings.counter, MediaCosts(**settings.media.model_dump()))
 
         name = settings.strategy.lower() if settings.strategy.lower() in BUILT_IN else settings.strategy
         kinds: dict[Any, list[str]] = settings.tools.model_dump(exclude={"exempt"})
-        shape = settings.model_dump(include={"counter", "media", "tools", "compact_to"})
-        signature = json.dumps([name, options.model_dump(mode="json"), shape], sort_keys=True)
-        return Policy(settings, upstream, name, strategy, counter, Vocabulary(kinds, settings.tools.exempt), signature)
+        tools = Vocabulary(kinds, settings.tools.exempt)
+        return Policy(settings, upstream, name, strategy, counter, tools, _signature(name, options, settings))
 
     def _check_upstream(self, name: str) -> None:
         known = self.settings.upstreams
         if name and name not in known:
-            raise ConfigError(f"no upstream is named {name!r}; {suggestion(name, known)}")
+            advice = suggestion(name, known) if known else "add it under `upstreams`"
+            raise ConfigError(f"no upstream is named {quoted(name)}; {advice}")
         if known and not name:
             raise ConfigError(f"name the upstream for models that have none; choose from {', '.join(known)}")
 
 
 def default_upstream(settings: Settings) -> str:
-    names = list(settings.upstreams)
-    return settings.defaults.upstream or (names[0] if len(names) == 1 else "default" if "default" in names else "")
+    names = [name for name in settings.upstreams if name.lower() == "default" or len(settings.upstreams) == 1]
+    return settings.defaults.upstream or next(iter(names), "")
+
+
+def _check_operator_keys(settings: Settings) -> None:
+    for name, upstream in settings.upstreams.items():
+        if upstream.api_key and not settings.access.client_keys:
+            problem = "anyone who reaches the proxy could spend this key; set access.client_keys"
+            raise BadSetting((("upstreams", name, "api_key"), problem))
 
 
 def _merged(defaults: ModelSettings, own: ModelSettings) -> ModelSettings:
@@ -101,16 +107,23 @@ def _merged(defaults: ModelSettings, own: ModelSettings) -> ModelSettings:
     return defaults.model_copy(update=changes)
 
 
-def _made(kind: type[Strategy], options: Any) -> Strategy:
-    try:
-        return kind(options)
-    except Exception as fault:  # the user's code
-        raise ConfigError(f"cannot make {kind.__name__}: {fault}") from fault
+def _signature(strategy: str, options: BaseModel, settings: ModelSettings) -> str:
+    def stable(value: Any) -> Any:
+        """Each process has its own order for a set."""
+        return sorted(map(str, value)) if isinstance(value, set | frozenset) else str(value)
+
+    shape = settings.model_dump(include={"counter", "media", "tools", "compact_to"})
+    return json.dumps([strategy, options.model_dump(), shape], sort_keys=True, default=stable)
 
 
 @contextmanager
 def _under(*path: str | int) -> Iterator[None]:
     try:
         yield
-    except ConfigError as fault:
-        raise BadSetting((path, str(fault))) from None
+    except BadSetting:
+        raise
+    except Exception as fault:  # a plug-in's own code may raise anything
+        problem = (
+            str(fault) if isinstance(fault, ConfigError) else f"the plug-in raised {type(fault).__name__}: {fault}"
+        )
+        raise BadSetting((path, problem)) from None

@@ -1,0 +1,64 @@
+"""Lays the command line over the settings."""
+
+from pathlib import Path
+from typing import Any, TypedDict, TypeVar
+
+from pydantic import BaseModel
+
+from turnfold.settings.models import ModelSettings, Settings, Upstream
+from turnfold.settings.policy import default_upstream
+from turnfold.settings.problems import KeyPath, validated
+
+Model = TypeVar("Model", bound=BaseModel)
+
+_FLAG_OF_KEY = {"url": "upstream", "dir": "state_dir"}
+
+
+class Flags(TypedDict, total=False):
+    """None leaves the file's value."""
+
+    upstream: str | None
+    host: str | None
+    port: int | None
+    budget: str | int | None
+    strategy: str | None
+    state_dir: Path | None
+    shadow: bool | None
+
+
+def with_flags(settings: Settings, flags: Flags) -> Settings:
+    """`--budget` and `--strategy` hold for every model, and `--upstream` moves the default upstream."""
+
+    def for_model(section: ModelSettings) -> ModelSettings:
+        strategy = flags.get("strategy")
+        written = section.strategy if "strategy" in section.model_fields_set else settings.defaults.strategy
+        if strategy and strategy.lower() != written.lower():
+            section = section.model_copy(update={"options": {}})
+        return _overridden(section, budget=flags.get("budget"), strategy=strategy)
+
+    upstreams = dict(settings.upstreams)
+    if (url := flags.get("upstream")) is not None:
+        name = default_upstream(settings) or "default"
+        upstreams[name] = _overridden(upstreams.get(name, Upstream.model_construct()), url=url)
+    changes = {
+        "listen": _overridden(settings.listen, host=flags.get("host"), port=flags.get("port")),
+        "state": _overridden(settings.state, dir=flags.get("state_dir")),
+        "upstreams": upstreams,
+        "defaults": for_model(settings.defaults),
+        "models": {name: for_model(section) for name, section in settings.models.items()},
+        "shadow": flags.get("shadow") or settings.shadow,
+    }
+    return settings.model_copy(update=changes)
+
+
+def flag_behind(path: KeyPath, flags: Flags) -> str | None:
+    """The flag, such as `--state-dir`, that gave this key its value."""
+    key = str(path[-1])
+    name = _FLAG_OF_KEY.get(key, key)
+    is_given = flags.get(name) is not None and key != "upstream" and "options" not in path
+    return f"--{name.replace('_', '-')}" if is_given else None
+
+
+def _overridden(section: Model, **given: Any) -> Model:
+    kept = {key: getattr(section, key) for key in section.model_fields_set}
+    return validated(type(section), kept | {key: value for key, value in given.items() if value is not None})
