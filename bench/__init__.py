@@ -1,0 +1,1 @@
+"""Benchmarks and stress checks, on generated inputs and on loopback. They need Linux."""

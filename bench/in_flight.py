@@ -1,0 +1,123 @@
+"""What the running proxy adds to a request. "Added" is the time beyond that of asking the provider directly."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import median
+
+from bench.inputs import MB, ROUNDS_PER_MB, bodies, body, conversation
+from bench.rig import SMALL, Server, forwarder, provider, proxy, row
+from turnfold.dialects import DIALECTS
+from turnfold.engine.strategies import BUILT_IN
+
+Delays = dict[str, list[float]]
+
+
+async def strategies(quick: bool) -> None:
+    """Every strategy in every dialect, beside a bare forwarder; median added ms."""
+    sizes = [(60, "8k", 12)] if quick else [(120, "16k", 30), (ROUNDS_PER_MB, "64k", 70)]
+    async with provider() as upstream, forwarder(upstream) as bare:
+        row("", "cold", "growing", "new fold")
+        async with proxy(upstream) as server:
+            for label, target in (("forwarder", bare), ("turnfold", server)):
+                delays = await _added(target, upstream, [[SMALL] * 200], "chat")
+                row(f"2 KB, within the budget, {label}", *_medians(delays))
+        for rounds, budget, followed in sizes:
+            talks = [conversation(f"t{number}", rounds) for number in range(1 if quick else 3)]
+            for dialect in DIALECTS:
+                runs = [bodies(talk, dialect, last=followed) for talk in talks]
+                label = f"{len(runs[0][-1]) / MB:.1f} MB to {budget}, {dialect}"
+                row(f"{label}, forwarder", *_medians(await _added(bare, upstream, runs, dialect)))
+                for strategy in BUILT_IN:
+                    async with proxy(upstream, budget, strategy) as server:
+                        await server.warm_up()
+                        row(f"{label}, {strategy}", *_medians(await _added(server, upstream, runs, dialect)))
+
+
+async def fold(quick: bool) -> None:
+    """A fold in a 1 MB conversation that the process has been following; added ms."""
+    followed = 70 if quick else 250
+    requests = bodies(conversation("long", ROUNDS_PER_MB + followed // 2), last=followed)
+    async with provider() as upstream, proxy(upstream) as server:
+        folds = (await _added(server, upstream, [requests], "chat"))["new"]
+    row("", "median", "longest")
+    row(f"{len(folds)} folds, {len(requests[0]) / MB:.1f} to {len(requests[-1]) / MB:.1f} MB", median(folds), max(folds))
+
+
+async def scaling(quick: bool) -> None:
+    """Time and memory as a history grows: by larger results, then by more rounds."""
+    factors = (1, 2) if quick else (1, 2, 5, 10)
+    shapes = [(200, 130 * factor) for factor in factors] + [(500 * factor, 10) for factor in factors]
+    row("", "cold ms", "growing ms", "peak MB added", "cold ms / MB")
+    async with provider() as upstream:
+        for rounds, lines in shapes:
+            requests = bodies(conversation("big", rounds, lines), last=8)
+            async with proxy(upstream) as server:
+                await server.warm_up()
+                before, size = server.peak_mb(), len(requests[0]) / MB
+                cold, growing, _ = _medians(await _added(server, upstream, [requests], "chat"))
+                row(f"{size:.1f} MB, {rounds:,} rounds", cold, growing, server.peak_mb() - before, cold / size)
+
+
+async def pause(quick: bool) -> None:
+    """The longest gap in a stream that ticks every 2 ms, while a large history folds; ms."""
+    size = 2 if quick else 10
+    row("", "forwarder", "turnfold")
+    async with provider() as upstream, forwarder(upstream) as bare:
+        for rounds in (200, 5000):
+            large = body(conversation("big", rounds, size * 26_000 // rounds))
+            async with proxy(upstream) as server:
+                await server.warm_up()
+                gaps = [await _longest_gap(target, large) for target in (bare, server)]
+            row(f"{len(large) / MB:.1f} MB, {rounds:,} rounds", *gaps)
+
+
+async def dashboard(quick: bool) -> None:
+    """The dashboard's page and data, and the metrics; median ms."""
+    paths = ("/turnfold/", "/turnfold/data.json", "/metrics")
+    row("", "page", "data", "metrics")
+    async with provider() as upstream:
+        for count in (1, 10) if quick else (1, 200):
+            async with proxy(upstream, "2k") as server:
+                for number in range(count):
+                    for request in bodies(conversation(f"t{number}", 40, lines=8), last=40):
+                        await server.time(request)
+                times = [median([await _get(server, path) for _ in range(9)]) for path in paths]
+            row(f"conversations of 40 requests: {count}", *times)
+
+
+async def _added(server: Server, upstream: Server, runs: Sequence[Sequence[bytes]], dialect: str) -> Delays:
+    """The first request of each run is cold. The others make a new fold, or only grow."""
+    delays: Delays = defaultdict(list)
+    for requests in runs:
+        for number, request in enumerate(requests):
+            through, outcome = await server.time(request, dialect)
+            direct, _ = await upstream.time(request, dialect)
+            if outcome == "skipped":
+                raise RuntimeError(f"turnfold passed a request on unread:\n{server.log.read_text()[-1000:]}")
+            delays["cold" if number == 0 else "new" if outcome == "new" else "growing"].append(through - direct)
+    return delays
+
+
+def _medians(delays: Delays) -> list[float | str]:
+    return [median(delays[kind]) if delays[kind] else "-" for kind in ("cold", "growing", "new")]
+
+
+async def _longest_gap(server: Server, large: bytes) -> float:
+    async with await server.stream("tick", 100_000, pause=0.002) as ticking:
+        await ticking.content.readany()
+        arrivals, sending = [time.perf_counter()], asyncio.create_task(server.time(large))
+        while not sending.done():
+            await ticking.content.readany()
+            arrivals.append(time.perf_counter())
+        await sending
+    return 1000 * max(later - earlier for earlier, later in pairwise(arrivals))
+
+
+async def _get(server: Server, path: str) -> float:
+    started = time.perf_counter()
+    async with server.client.session.get(server.client.origin + path, raise_for_status=True) as response:
+        await response.read()
+    return 1000 * (time.perf_counter() - started)

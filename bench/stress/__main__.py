@@ -1,0 +1,16 @@
+"""`python -m bench.stress`"""
+
+import sys
+
+from bench.rig import command
+from bench.stress import failures
+from bench.stress.hostile import bomb, crowd, line, nesting, quadratic, tiny
+from bench.stress.load import readers, soak, streams
+
+PARTS = [streams, soak, readers, bomb, nesting, tiny, line, crowd, quadratic]
+
+try:
+    command("Stress a proxy with default limits, on loopback.", PARTS)()
+finally:
+    if failures:
+        sys.exit(f"\nFailed checks: {len(failures)}")

@@ -1,0 +1,112 @@
+"""Inputs made to hurt. Each goes to a fresh proxy under a memory cap, and has to get a quick, clear answer."""
+
+import asyncio
+import gzip
+import json
+import random
+import re
+import resource
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+import aiohttp
+
+from bench.inputs import MB, body, conversation
+from bench.rig import SMALL, Server, provider, proxy
+from bench.stress import check
+from turnfold.server.bodies import zstd
+
+MEMORY_CAP = 2 * 2**30
+QUICK_ANSWER = 10
+"""Seconds."""
+FOLDED = "200 new"
+
+# Each is repeated into one long text: runs that a tokenizer merges, and openings that never close.
+AWKWARD = (
+    *(" ", "\n", " \n", "\r", "a", "aA", "7", "=", "中", "a_", "a.", "a/", "\\", '"', "'", "[", '{"a":'),
+    *("1:", "\x1b[", "```\n", "<a", "<system-reminder>", "Action: ", "error ", "cat a | ", "$(", "<<A\n"),
+    *("*** Update File: a\n", "tools.exec_command({cmd:"),
+)
+
+
+async def bomb(quick: bool) -> None:
+    """A small body that unpacks to gigabytes."""
+    block, blocks = b" " * 100 * MB, 2 if quick else 40
+    for encoding, pack in (("gzip", gzip.compress), ("zstd", zstd.compress)):
+        label = f"{blocks * len(block) // MB:,} MB in {encoding}"
+        await _try(label, pack(block) * blocks, ["413 request_too_large"], encoding=encoding)
+
+
+async def nesting(quick: bool) -> None:
+    """JSON nested absurdly deep."""
+    depth = 100_000 if quick else 5_000_000
+    nested = b"[" * depth + b"]" * depth
+    request = b'{"model": "m", "messages": [{"role": "user", "content": %b}]}' % nested
+    await _try(f"{depth:,} levels in a message", request, ["400 nested_too_deep"])
+    in_arguments = conversation("deep", 3).step("bash", nested.decode(), "ok").reads(160)
+    await _try(f"{depth:,} levels in a call's arguments", body(in_arguments), [FOLDED])
+
+
+async def tiny(quick: bool) -> None:
+    """Huge numbers of tiny messages: past the limit, and just within it."""
+    for count, answer in ((200_000 if quick else 1_000_000, "413 too_many_messages"), (20_000 if quick else 99_999, FOLDED)):
+        messages = [{"role": ("user", "assistant")[number % 2], "content": str(number)} for number in range(count)]
+        await _try(f"{count:,} messages", json.dumps({"model": "m", "messages": messages}).encode(), [answer])
+
+
+async def line(quick: bool) -> None:
+    """One enormous line with no spaces, as the newest result and as an old one."""
+    size = (5 if quick else 50) * MB
+    talk = conversation("line", 3).run("cat blob", random.Random(0).randbytes(size // 2).hex())
+    await _try(f"{size // MB} MB, newest", body(talk), [FOLDED])
+    await _try(f"{size // MB} MB, old", body(talk.reads(160)), [FOLDED])
+
+
+async def crowd(quick: bool) -> None:
+    """Many large bodies at once. Each is served, or told to come back."""
+    count, size = (8, 5) if quick else (60, 40)
+    talk = conversation("crowd", 200, lines=130 * size)
+    await _try(f"{count} bodies of {size} MB", body(talk), [FOLDED, "503 overloaded"], copies=count)
+
+
+async def quadratic(quick: bool) -> None:
+    """Texts that make a careless regular expression or tokenizer go quadratic, in every place of a history."""
+    size = 100_000 if quick else 1_000_000
+    for unit in AWKWARD:
+        text = unit * (size // len(unit)) + "!"
+        talk = conversation("awkward", 3).turn(text, after=text).read("a.py", text).run(text, text)
+        talk.step("apply_patch", text, text).step("edit_file", {"path": text, "old_string": text}, "ok")
+        talk.reads(160).run("make", text)
+        await _try(f"{unit!r} for {size:,} characters", body(talk), [FOLDED])
+
+
+async def _try(label: str, request: bytes, expected: Sequence[str], *, encoding: str = "", copies: int = 1) -> None:
+    """Every answer has to be among the `expected`, and the first of those has to occur."""
+    async with provider() as upstream, proxy(upstream) as server:
+        server.process.rlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+        await server.warm_up()
+        started, patience = time.perf_counter(), QUICK_ANSWER * (1 if copies == 1 else 6)
+        answers = Counter(await asyncio.gather(*(_answer(server, request, encoding, patience, n) for n in range(copies))))
+        seconds = time.perf_counter() - started
+        survives = await _answer(server, SMALL, "", QUICK_ANSWER) == "200 none"
+        # The proxy fails open, so a reply alone would hide a fault such as running out of memory.
+        fault = re.search(r"\w+Error", server.log.read_text())
+
+        outcome = ", ".join(f"{answer} × {count}" if copies > 1 else answer for answer, count in answers.items())
+        state = f"peak {server.peak_mb():,.0f} MB" if survives else "the proxy no longer answers"
+        check(
+            set(answers) <= set(expected) and expected[0] in answers and survives and not fault,
+            f"{label}: {outcome} in {seconds:.2f} s, {state}{f', logged {fault[0]}' if fault else ''}",
+        )
+
+
+async def _answer(server: Server, request: bytes, encoding: str, patience: float, caller: int = 0) -> str:
+    """The status, with the fold or the error's code. Different callers share no fold."""
+    headers = {"Content-Encoding": encoding} if encoding else {}
+    try:
+        response = await asyncio.wait_for(server.client.send(request, key=f"sk-{caller}", headers=headers), patience)
+        detail = response.headers["X-Turnfold-Fold"] if response.ok else (await response.json())["error"]["code"]
+    except (TimeoutError, aiohttp.ClientError) as fault:
+        return type(fault).__name__
+    return f"{response.status} {detail}"
