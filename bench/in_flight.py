@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from statistics import median
 
-from bench.inputs import MB, ROUNDS_PER_MB, bodies, body, conversation
+from bench.inputs import MB, ROUNDS_PER_MB, bodies, body, conversation, sized
 from bench.rig import SMALL, Server, forwarder, provider, proxy, row
 from turnfold.dialects import DIALECTS
 from turnfold.engine.strategies import BUILT_IN
@@ -43,17 +43,19 @@ async def fold(quick: bool) -> None:
     async with provider() as upstream, proxy(upstream) as server:
         folds = (await _added(server, upstream, [requests], "chat"))["new"]
     row("", "median", "longest")
-    row(f"{len(folds)} folds, {len(requests[0]) / MB:.1f} to {len(requests[-1]) / MB:.1f} MB", median(folds), max(folds))
+    row(
+        f"{len(folds)} folds, {len(requests[0]) / MB:.1f} to {len(requests[-1]) / MB:.1f} MB", median(folds), max(folds)
+    )
 
 
 async def scaling(quick: bool) -> None:
-    """Time and memory as a history grows: by larger results, then by more rounds."""
+    """Time and peak memory as a history grows: by larger results, then by more rounds."""
     factors = (1, 2) if quick else (1, 2, 5, 10)
-    shapes = [(200, 130 * factor) for factor in factors] + [(500 * factor, 10) for factor in factors]
-    row("", "cold ms", "growing ms", "peak MB added", "cold ms / MB")
+    shapes = [(200, factor) for factor in factors] + [(500 * factor, factor) for factor in factors]
+    row("", "cold ms", "growing ms", "MB added", "cold ms/MB")
     async with provider() as upstream:
-        for rounds, lines in shapes:
-            requests = bodies(conversation("big", rounds, lines), last=8)
+        for rounds, megabytes in shapes:
+            requests = bodies(sized("big", rounds, megabytes), last=8)
             async with proxy(upstream) as server:
                 await server.warm_up()
                 before, size = server.peak_mb(), len(requests[0]) / MB
@@ -67,7 +69,7 @@ async def pause(quick: bool) -> None:
     row("", "forwarder", "turnfold")
     async with provider() as upstream, forwarder(upstream) as bare:
         for rounds in (200, 5000):
-            large = body(conversation("big", rounds, size * 26_000 // rounds))
+            large = body(sized("big", rounds, size))
             async with proxy(upstream) as server:
                 await server.warm_up()
                 gaps = [await _longest_gap(target, large) for target in (bare, server)]

@@ -5,7 +5,7 @@ import json
 from tests.support.conversations import Conversation, in_dialect, source
 
 MB = 1_000_000
-ROUNDS_PER_MB = 640
+ROUNDS_PER_MB = 750
 """At the usual 40 lines."""
 
 
@@ -25,6 +25,14 @@ def conversation(name: str, rounds: int, lines: int = 40) -> Conversation:
         else:
             talk.read(earlier if number % 10 == 4 else path, lines=lines, call_id=call_id)
     return talk
+
+
+def sized(name: str, rounds: int, megabytes: float) -> Conversation:
+    """A conversation whose results are as long as it takes to reach about that size."""
+    lines, sample = 10, 50
+    for _ in range(4):
+        lines = round(lines * megabytes * MB / (len(body(conversation(name, sample, lines))) * rounds / sample))
+    return conversation(name, rounds, lines)
 
 
 def bodies(talk: Conversation, dialect: str = "chat", last: int = 1) -> list[bytes]:

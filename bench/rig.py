@@ -64,7 +64,9 @@ class Server:
         return int(await _logged(self.log, r"Tasks: (\d+)\n", start))
 
     def sockets(self) -> int:
-        return sum(str(file.readlink()).startswith("socket:") for file in Path(f"/proc/{self.process.pid}/fd").iterdir())
+        return sum(
+            str(file.readlink()).startswith("socket:") for file in Path(f"/proc/{self.process.pid}/fd").iterdir()
+        )
 
     def resident_mb(self) -> float:
         return self.process.memory_info().rss / MB

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import aiohttp
 
-from bench.inputs import MB, body, conversation
+from bench.inputs import MB, body, conversation, sized
 from bench.rig import SMALL, Server, provider, proxy
 from bench.stress import check
 from turnfold.server.bodies import zstd
@@ -50,7 +50,10 @@ async def nesting(quick: bool) -> None:
 
 async def tiny(quick: bool) -> None:
     """Huge numbers of tiny messages: past the limit, and just within it."""
-    for count, answer in ((200_000 if quick else 1_000_000, "413 too_many_messages"), (20_000 if quick else 99_999, FOLDED)):
+    for count, answer in (
+        (200_000 if quick else 1_000_000, "413 too_many_messages"),
+        (20_000 if quick else 99_999, FOLDED),
+    ):
         messages = [{"role": ("user", "assistant")[number % 2], "content": str(number)} for number in range(count)]
         await _try(f"{count:,} messages", json.dumps({"model": "m", "messages": messages}).encode(), [answer])
 
@@ -66,7 +69,7 @@ async def line(quick: bool) -> None:
 async def crowd(quick: bool) -> None:
     """Many large bodies at once. Each is served, or told to come back."""
     count, size = (8, 5) if quick else (60, 40)
-    talk = conversation("crowd", 200, lines=130 * size)
+    talk = sized("crowd", 200, size)
     await _try(f"{count} bodies of {size} MB", body(talk), [FOLDED, "503 overloaded"], copies=count)
 
 
@@ -87,7 +90,9 @@ async def _try(label: str, request: bytes, expected: Sequence[str], *, encoding:
         server.process.rlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
         await server.warm_up()
         started, patience = time.perf_counter(), QUICK_ANSWER * (1 if copies == 1 else 6)
-        answers = Counter(await asyncio.gather(*(_answer(server, request, encoding, patience, n) for n in range(copies))))
+        answers = Counter(
+            await asyncio.gather(*(_answer(server, request, encoding, patience, n) for n in range(copies)))
+        )
         seconds = time.perf_counter() - started
         survives = await _answer(server, SMALL, "", QUICK_ANSWER) == "200 none"
         # The proxy fails open, so a reply alone would hide a fault such as running out of memory.
