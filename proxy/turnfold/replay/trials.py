@@ -36,8 +36,10 @@ class Trial:
                 history, policy, budget = fitted.request.history, fitted.policy, fitted.budget.tokens
                 if not budget:
                     model = printable(fitted.request.envelope.model)
-                    whose = f"the model {model!r}" if model else "requests that name no model"
-                    self.warnings.add(f"no window is known for {whose}, so they are left out; pass --budget")
+                    whose = f"the model {model!r}" if model else "an unnamed model"
+                    self.warnings.add(
+                        f"no window is known for {whose}; its requests are left out unless you pass --budget"
+                    )
                     continue
                 self._settings.add((policy.strategy_name, budget, policy.settings.compact_to))
                 for fallback in fitted.made.fallbacks if fitted.made else ():
