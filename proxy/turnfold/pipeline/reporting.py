@@ -31,26 +31,20 @@ def fill(
     def scaled(tokens: int) -> int:
         return round(tokens * report.calibration)
 
+    def size(tokens: int) -> Size:
+        return Size(scaled(tokens) - scaled(offer), scaled(offer), scaled(tokens))
+
     history = request.history
-    head = history.messages[: history.head_end]
-    offer = history.offer + sum(message.tokens for message in head if message.pin and message.parts[0].kind == "offer")
-    total = history.tokens if made is None else history.offer + history.preamble + sum([m.tokens for m in sent])
-    ledger = (
-        sum(m.tokens for m in sent[: history.head_end + (history.task is None)]) - history.size(0, history.head_end)
-        if made and made.edits.ledger
-        else 0
-    )
+    offer = _offer(history)
+    total = history.offer + history.preamble + sum([message.tokens for message in sent]) if made else history.tokens
 
     report.round = len(history.starts) + 1
     report.budget, report.budget_source = budget.tokens, budget.source
-    report.before = Size(scaled(history.tokens) - scaled(offer), scaled(offer), scaled(history.tokens))
-    report.after = Size(scaled(total) - scaled(offer), scaled(offer), scaled(total))
-    report.window = Window(
-        scaled(history.fixed - offer),
-        scaled(offer),
-        scaled(ledger),
-        scaled(max(0, total - history.fixed - ledger)),
-    )
+    report.before, report.after = size(history.tokens), size(total)
+    ledger = scaled(_ledger(history, sent)) if made and made.edits.ledger else 0
+    # `trim` may replace the task, and then less than the whole head is sent.
+    head = min(size(history.fixed).messages, report.after.messages - ledger)
+    report.window = Window(head, report.after.offer, ledger, report.after.messages - head - ledger)
     report.messages_before, report.messages_after = len(history), len(sent)
     if budget.tokens:
         report.target = scaled(history.fixed + walk.limits.target)
@@ -60,6 +54,18 @@ def fill(
     if made:
         _add_fold(report, made)
     return total
+
+
+def _offer(history: Transcript) -> int:
+    """Some clients declare their tools in a message of the head."""
+    head = history.messages[: history.head_end]
+    return history.offer + sum([message.tokens for message in head if message.pin and message.parts[0].kind == "offer"])
+
+
+def _ledger(history: Transcript, sent: Sequence[Message]) -> int:
+    """What the head has grown by. Where there was no task, the ledger is a turn of its own."""
+    head = sent[: history.head_end + (history.task is None)]
+    return max(0, sum([message.tokens for message in head]) - history.size(0, history.head_end))
 
 
 def _add_fold(report: Report, made: Made) -> None:

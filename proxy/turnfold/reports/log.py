@@ -1,23 +1,24 @@
-"""Writes reports and warnings: readable lines on a terminal, JSON lines anywhere else."""
+"""Where reports and warnings go: readable lines on a terminal, JSON lines anywhere else."""
 
 import json
 import logging
-import queue
-import sys
+import os
+import re
+import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
-from logging.handlers import QueueHandler, QueueListener
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from turnfold.errors import ConfigError
-from turnfold.reports.report import Report
+from turnfold.reports.outlet import Outlet
+from turnfold.reports.report import Report, printable
 
-BACKLOG = 10_000
+STANDARD_ERROR = 2
+LONGEST_NOTICE = 2000
 
 log = logging.getLogger("turnfold")
 
@@ -27,75 +28,79 @@ def log_report(report: Report) -> None:
         log.info(report)
 
 
-class _Readable(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        if isinstance(record.msg, Report):
-            lines = record.msg.lines()
-        else:
-            lines = [
-                ("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(),
-                *_fault(record),
-            ]
-        return f"{self.formatTime(record, '%H:%M:%S')} " + "\n         ".join(lines)
+@contextmanager
+def logging_to(file: Path | None, *, terminal: bool = True) -> Iterator[None]:
+    """Send reports to `file`, and all else to standard error. That also takes the reports if there is no file."""
+    with ExitStack() as stack:
+        notices = _standard_error() if terminal else None
+        if notices:
+            stack.callback(notices.close)
+        router = _Router(notices, notices)
+        logging.getLogger().addHandler(router)
+        stack.callback(logging.getLogger().removeHandler, router)
+        if file:
+            router.reports = _appending_to(file)
+            stack.callback(router.reports.close)
+        log.setLevel(logging.INFO)
+        yield
 
 
-class _JsonLines(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        fields: dict[str, Any] = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        }
-        if isinstance(record.msg, Report):
-            fields |= {"event": "report", **msgspec.to_builtins(record.msg), "lines": record.msg.lines()}
-        else:
-            fields |= {
-                "event": record.levelname.lower(),
-                "message": "\n".join([record.getMessage(), *_fault(record)]),
-            }
-        return json.dumps(fields)
-
-
-def _fault(record: logging.LogRecord) -> list[str]:
-    """An exception's type and place. Its text may quote a request, and stays out."""
-    kind, _, trace = record.exc_info or (None, None, None)
-    frames = traceback.extract_tb(trace)[-3:]
-    return [f"{kind.__name__} at {', '.join(f'{Path(at.filename).name}:{at.lineno}' for at in frames)}"] if kind else []
-
-
-class _Backlog(QueueHandler):
-    """Hands records to the writing thread. If the reader of the log stalls, lines are lost and requests go on."""
+class _Router(logging.Handler):
+    def __init__(self, notices: Outlet | None, reports: Outlet | None) -> None:
+        super().__init__()
+        self.notices, self.reports = notices, reports
 
     def emit(self, record: logging.LogRecord) -> None:
-        with suppress(queue.Full):
-            self.enqueue(record)
+        if isinstance(record.msg, Report):
+            if self.reports:
+                self.reports.put(record)
+        elif self.notices:
+            # A traceback would keep the request's body alive for as long as the record waits.
+            kept = {"msg": _notice(record), "levelname": record.levelname, "created": record.created}
+            self.notices.put(logging.makeLogRecord(kept))
 
 
-class _Output(logging.StreamHandler[Any]):
-    def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
-        """A full disk or a closed pipe loses the line. The default would print a traceback for each."""
+def _standard_error() -> Outlet | None:
+    with suppress(OSError):  # a daemon may have none
+        return Outlet(os.dup(STANDARD_ERROR), "standard error", _readable if os.isatty(STANDARD_ERROR) else _json_line)
+    return None
 
 
-@contextmanager
-def logging_to(file: Path | None) -> Iterator[None]:
-    """Send all logging to `file`, or to standard error, from a thread of its own."""
+def _appending_to(file: Path) -> Outlet:
     try:
-        if file:
-            file.touch(0o600)
-        stream = file.open("a") if file else sys.stderr
+        descriptor = os.open(file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     except OSError as fault:
-        raise ConfigError(f"reports.file: cannot write to {file}: {fault.strerror}") from None
-    output = _Output(stream)
-    output.setFormatter(_Readable() if stream.isatty() else _JsonLines())
-    records: queue.Queue[logging.LogRecord] = queue.Queue(BACKLOG)
-    backlog, writer = _Backlog(records), QueueListener(records, output)
-    logging.getLogger().addHandler(backlog)
-    log.setLevel(logging.INFO)
-    writer.start()
+        advice = "name a file in a folder that exists and is writable"
+        raise ConfigError(f"reports.file: cannot write to {file}: {fault.strerror}; {advice}") from None
+    return Outlet(descriptor, str(file), _json_line)
+
+
+def _readable(record: logging.LogRecord) -> str:
+    label = "" if record.levelname == "INFO" else f"{record.levelname.lower()}: "
+    lines = record.msg.lines() if isinstance(record.msg, Report) else [f"{label}{record.msg}"]
+    clock = time.strftime("%H:%M:%S ", time.localtime(record.created))
+    return clock + f"\n{' ' * len(clock)}".join(lines)
+
+
+def _json_line(record: logging.LogRecord) -> str:
+    when = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+    if isinstance(record.msg, Report):
+        fields = msgspec.to_builtins(record.msg)
+        return json.dumps({"time": when, "event": "report", **fields, "lines": record.msg.lines()})
+    return json.dumps({"time": when, "event": record.levelname.lower(), "message": record.msg})
+
+
+def _notice(record: logging.LogRecord) -> str:
+    """One line. Of an exception it gives the type and the place, since its text may quote a request."""
     try:
-        yield
-    finally:
-        logging.getLogger().removeHandler(backlog)
-        with suppress(queue.Full):
-            writer.stop()
-        if file:
-            with suppress(OSError):
-                stream.close()
+        text = record.getMessage()
+    except (TypeError, ValueError):
+        text = str(record.msg)
+    if record.name == "asyncio":
+        # It goes on to quote arguments and results.
+        text = re.split(r"[\n(<]", text, maxsplit=1)[0]
+    kind, _, trace = record.exc_info or (None, None, None)
+    if kind:
+        places = [f"{Path(frame.f_code.co_filename).name}:{line}" for frame, line in traceback.walk_tb(trace)]
+        text += f" ({kind.__name__} at {', '.join(places[-3:])})"
+    return printable(text, LONGEST_NOTICE)

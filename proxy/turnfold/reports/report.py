@@ -91,25 +91,44 @@ class Report(Struct, kw_only=True):
         return self.fold != "none" or not self.fits or bool(self.skipped or self.fallbacks or self.recoveries)
 
     def to_dict(self) -> dict[str, Any]:
-        return dict(json.loads(json.dumps(msgspec.to_builtins(self)))) | {"lines": self.lines()}
+        """The fields as JSON has them, and `lines`."""
+        return {**json.loads(json.dumps(msgspec.to_builtins(self))), "lines": self.lines()}
 
     def lines(self) -> list[str]:
-        """For people to read: one line, and one more for each thing that went wrong."""
-        name = " ".join(filter(None, ["[shadow]" * self.shadow, printable(self.model), self.conversation[:8]]))
-        if self.skipped:
-            return [f"{name}: sent untouched, because {self.skipped}"]
+        """For people to read: one line, and below a new fold one more for each thing to know about it."""
+        name = " ".join(filter(None, ["[shadow]" * self.shadow, self.model, self.conversation[:8]]))
+        outcome = f"sent untouched, because {self.skipped}" if self.skipped else self._outcome()
+        remarks = [] if self.fold == "reused" else self._remarks()
+        return [printable(line, 1000) for line in (f"{name}: {outcome}" if name else outcome, *remarks)]
+
+    def _outcome(self) -> str:
         done = {"none": "no fold", "new": f"new {self.strategy} fold", "reused": "fold reused"}[self.fold]
         if self.fold == "new" and (passes := [f"{name} {count}" for name, count in self.passes.items() if count]):
             done += f" ({', '.join(passes)})"
-        budget = f"budget {self.budget:,} from {self.budget_source}" if self.budget else "no budget"
-        sizes = f"{self.before.total:,} → {self.after.total:,} estimated tokens (-{self.freed_percent:.0f}%)"
-        retry = f", retry {self.recoveries}" if self.recoveries else ""
-        lines = [f"{name}: {sizes}, {budget}, {done}{retry}, {self.elapsed_ms:.0f} ms"]
-        if self.fold != "reused":
-            lines += [f"{fallback.strategy} gave way: {fallback.reason}" for fallback in self.fallbacks]
-        if not self.fits:
-            lines[0] += ", OVER BUDGET"
-        return [*lines, *self.warnings]
+        facts = [
+            f"{self.before.total:,} → {self.after.total:,} estimated tokens ({-self.freed_percent:+z.0f}%)",
+            f"budget {self.budget:,} from {self.budget_source}" if self.budget else "no budget",
+            done,
+            f"retry {self.recoveries}" if self.recoveries else "",
+            f"{self.elapsed_ms:.0f} ms",
+            "" if self.fits else "OVER BUDGET" + " by the head and the offer alone" * self._leaves_no_room,
+        ]
+        return ", ".join(filter(None, facts))
+
+    def _remarks(self) -> list[str]:
+        remarks = [f"{fallback.strategy} gave way: {fallback.reason}" for fallback in self.fallbacks]
+        if (use := self.summariser) and use.calls:
+            cost = "" if use.cost_usd is None else f", about ${use.cost_usd:.4f}"
+            tokens = f"{use.input_tokens:,} tokens in, {use.output_tokens:,} out"
+            remarks.append(f"summariser {use.model}: {tokens}{cost}, {use.elapsed_ms / 1000:.1f} s")
+        if self.blocked_by and not self._leaves_no_room:
+            remarks.append(self.blocked_by)
+        return [*remarks, *self.warnings]
+
+    @property
+    def _leaves_no_room(self) -> bool:
+        """That holds for every request of a conversation, so one warning explains it, and not each line."""
+        return self.window.head + self.window.offer >= (self.budget or 0)
 
     def headers(self) -> dict[str, str]:
         if self.skipped:
