@@ -74,7 +74,7 @@ async def check_up(policies: Policies, keys: Mapping[str, Key], models: Sequence
 async def _check_store(services: Services) -> Check:
     backend = services.store.backend
     try:
-        await asyncio.wait_for(backend.put("doctor", b"1", 1), STORE_TIMEOUT)
+        await asyncio.wait_for(backend.put({"doctor": b"1"}, 1), STORE_TIMEOUT)
     except Exception as fault:  # each backend has errors of its own
         hint = "Set --state-dir or `state`. Until then, summaries and learned limits are lost on a restart."
         return Check("store", "wrong", f"{backend.name}: {str(fault) or type(fault).__name__}", hint)

@@ -11,8 +11,8 @@ from msgspec import Struct
 Cause = Literal["overflow", "output_too_large", "rate_limit", "body_too_large", "stale_thinking", "other"]
 
 READ_CHARS = 4000
-ECHO_CHARS = 16
-"""The text beside a telling phrase that has to stand in the prompt too, for the phrase to be an echo."""
+ECHO_BEFORE, ECHO_AFTER = 16, 10
+"""A telling phrase is an echo if the prompt has it with this many characters from one side of it."""
 # Other fields, such as `input` and `failed_generation`, hold the client's or the model's text.
 _TEXT_FIELDS = frozenset({"error", "errors", "message", "msg", "detail", "code", "type", "metadata", "raw"})
 _FIGURE_FIELDS = frozenset({"n_ctx", "n_prompt_tokens"})
@@ -50,7 +50,7 @@ _CAUSES: dict[Cause, tuple[str, ...]] = {
         r"maximum (?:context|prompt) length",
         r"exceeds? (?:the |model )?(?:available )?context (?:window|size|limit)",
         r"(?:prompt|input) (?:is )?too long",
-        r"input token count .{0,20}exceeds",
+        r"input token count .{0,20}exceeds|input tokens exceed",
         r"(?:longer|greater) than the (?:model's )?(?:context|maximum model) length",
         r"reduce the length of the (?:messages|input)",
         r"loaded with context length of only",
@@ -146,8 +146,8 @@ def _without_echoes(text: str, prompt: str) -> str:
         # A prompt may hold an earlier copy of this very error, and then has the provider's opening words too.
         if not phrase or in_prompt(0, phrase.end()):
             return stretch[0]
-        before = max(stretch.start(), phrase.start() - ECHO_CHARS)
-        after = min(stretch.end(), phrase.end() + ECHO_CHARS)
+        before = max(stretch.start(), phrase.start() - ECHO_BEFORE)
+        after = min(stretch.end(), phrase.end() + ECHO_AFTER)
         is_echo = in_prompt(before, phrase.end()) or in_prompt(phrase.start(), after)
         return "" if is_echo else stretch[0]
 

@@ -14,15 +14,22 @@ KEPT_FROM, KEPT_TO = 1.0075, 1.045
 """A factor stays while it is between these multiples of the measured ratio."""
 
 
-def calibrated(factor: float, reading: Reading, *, may_fall: bool) -> float:
-    """The factor after a reading. The start of a truncation also looks like a falling ratio, hence `may_fall`."""
+def calibrated(factor: float, reading: Reading, whole: Reading | None) -> float:
+    """The factor after a reading.
+
+    The start of a truncation looks like a falling ratio, so the factor falls no further than an earlier
+    reading allows whose prompt is known to have been `whole`.
+    """
     ratio = reading.ratio
     if reading.counted < SMALLEST_PROMPT or not LOW_RATIO <= ratio <= HIGHEST_RATIO:
         return factor
     # A counter that has never been low is the model's own, and needs no margin.
     too_low = ratio > 1 if factor == 1 else factor < KEPT_FROM * ratio
-    too_high = may_fall and factor > KEPT_TO * ratio
-    return round(ratio * MARGIN, 3) if too_low or too_high else factor
+    if too_low:
+        return round(ratio * MARGIN, 3)
+    if whole and factor > KEPT_TO * (proven := max(ratio, whole.ratio)):
+        return round(proven * MARGIN, 3)
+    return factor
 
 
 def is_low(reading: Reading) -> bool:

@@ -79,8 +79,8 @@ class Knowledge:
         note = self._note_model if of_model else self.note
         note(learned=Learned(limit, time.time() + LIMIT_SECONDS, self._window_tokens))
 
-    def learn_count(self, reading: Reading, *, may_fall: bool = False) -> None:
-        factor = calibration.calibrated(self.calibration, reading, may_fall=may_fall)
+    def learn_count(self, reading: Reading, whole: Reading | None = None) -> None:
+        factor = calibration.calibrated(self.calibration, reading, whole)
         if self._calibrates and factor != self.calibration:
             self._note_model(calibration=factor)
             self.note(calibration=factor)
@@ -92,7 +92,7 @@ class Knowledge:
         if trend.is_made_up:
             self._unlearn(reading.reported)
             return
-        self.learn_count(reading, may_fall=trend.keeps_up)
+        self.learn_count(reading, trend.whole)
         if not may_be_edited and (level := trend.level(self.calibration)):
             self.learn_limit(Limit(level, TRUNCATION))
             self.warn_once(

@@ -5,8 +5,8 @@ from turnfold.pipeline.budgets import SMALLEST_LIMIT, Limit, Reply
 from turnfold.pipeline.fitting import Attempt, Fitting
 
 MOST_RETRIES = 2
-GUESSED_SHARE = 0.8
-"""Of a refused history: what to try where the error's figures do not help."""
+LEAST_SHARE, USUAL_SHARE = 0.2, 0.8
+"""Of a refused history: what to try where no known limit explains the error."""
 SMALLEST_GUESS_FOR_A_MODEL = 1_000
 SOURCE = "overflow error"
 
@@ -18,6 +18,7 @@ class Recovery:
         self._fitting = fitting
         self._retries = 0
         self._limit_was_named = False
+        self._share_that_fits = 1.0
         self._guessed_from: Attempt | None = None
 
     async def learn(self, refused: Attempt, refusal: Refusal) -> None:
@@ -29,6 +30,7 @@ class Recovery:
             reply: Reply = "requested" if refusal.output else "none" if refusal.input_only else "usual"
             fitting.known.learn_limit(Limit(refusal.limit, SOURCE, reply))
             self._limit_was_named = True
+            self._share_that_fits = refusal.limit / refusal.input if refusal.input else 1
 
     async def smaller_than(self, refused: Attempt) -> Attempt | None:
         """None if the retries are used up, or nothing more can go."""
@@ -56,5 +58,6 @@ class Recovery:
 
     def _guess(self, refused: Attempt) -> Limit:
         fixed = self._fitting.request.history.fixed
-        tokens = fixed + GUESSED_SHARE * (refused.tokens - fixed)
+        history, by_the_error = refused.tokens - fixed, self._share_that_fits * refused.tokens - fixed
+        tokens = fixed + max(LEAST_SHARE * history, min(USUAL_SHARE * history, by_the_error))
         return Limit(int(tokens * self._fitting.known.calibration), SOURCE, "none")

@@ -1,5 +1,7 @@
 """Follows a conversation's `usage` beside its input, to tell a true count from a truncated or a made-up one."""
 
+from itertools import pairwise
+
 from msgspec import Struct
 
 LEVEL_READINGS = 3
@@ -32,28 +34,28 @@ class Trend(Struct, frozen=True):
     """The last reading at which usage followed the input, or the input shrank."""
     since: tuple[Reading, ...]
     """The newest readings after `base`."""
-    keeps_up: bool
-    """The newest reading grew about as much as its input, so it is not that of a truncated prompt."""
+    whole: Reading | None
+    """The reading before the newest, if usage has since grown with the input. Its prompt was not truncated."""
     reported: tuple[int, int]
     """The lowest and the highest figure so far."""
     counted: tuple[int, int]
 
     @classmethod
     def of(cls, first: Reading) -> "Trend":
-        return cls(first, (), False, (first.reported, first.reported), (first.sure, first.sure))
+        return cls(first, (), None, (first.reported, first.reported), (first.sure, first.sure))
 
     def after(self, reading: Reading) -> "Trend":
         earlier = (self.base, *self.since)
         reported, counted = _widened(self.reported, reading.reported), _widened(self.counted, reading.sure)
         grown = reading.sure - self.base.sure
         if reading.sure == earlier[-1].sure:
-            return Trend(self.base, self.since, False, reported, counted)
+            return Trend(self.base, self.since, None, reported, counted)
         if reading.sure < earlier[-1].sure:
-            return Trend(reading, (), False, reported, counted)
+            return Trend(reading, (), None, reported, counted)
         risen = reading.reported - max([old.reported for old in earlier])
         if risen > grown / 2:
-            return Trend(reading, (), risen > 0.7 * grown, reported, counted)
-        return Trend(self.base, (*self.since, reading)[-KEPT_READINGS:], False, reported, counted)
+            return Trend(reading, (), earlier[-1] if risen > 0.7 * grown else None, reported, counted)
+        return Trend(self.base, (*self.since, reading)[-KEPT_READINGS:], None, reported, counted)
 
     @property
     def is_made_up(self) -> bool:
@@ -71,14 +73,15 @@ class Trend(Struct, frozen=True):
         is_highest = level >= 0.9 * self.reported[1]
         # A server drops whole messages, so its figure wavers below the limit.
         is_steady = min(reading.reported for reading in newest) >= 0.6 * level
+        is_rising = all(before.reported < after.reported for before, after in pairwise(newest))
         grown = newest[-1].sure - self.base.sure
         is_outgrown = grown >= max(0.15 * level, 3 * (level - self.base.reported))
         falls_short = level < LOW_RATIO * newest[-1].sure * calibration
         # Some servers leave out what they have cached, and report only what each request adds.
         step = (newest[-1].sure - newest[0].sure) / (LEVEL_READINGS - 1)
         is_only_the_new = self._has_moved and 0.7 * level < step * calibration < 1.3 * level
-        truncated = is_credible and is_highest and is_steady and is_outgrown and falls_short and not is_only_the_new
-        return level if truncated else None
+        is_level = is_credible and is_highest and is_steady and not is_rising
+        return level if is_level and is_outgrown and falls_short and not is_only_the_new else None
 
     @property
     def _has_moved(self) -> bool:

@@ -1,0 +1,140 @@
+import itertools
+from itertools import pairwise
+
+import pytest
+
+from tests.support.conversations import TOOLS, Conversation, user
+from tests.support.strictness import extends, tokens_of
+
+IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+
+
+def estimate(response):
+    return int(response.headers["X-Turnfold-Tokens-After"])
+
+
+def factors(proxy):
+    return [report.calibration for report in proxy.reports]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+async def test_the_budget_holds_in_the_providers_own_count(provider, start_proxy, dialect, stream):
+    provider.ratio = 1.3
+    usage = {"stream_options": {"include_usage": True}} if stream and dialect == "chat" else {}
+
+    responses = await (await start_proxy(budget=4000)).play(Conversation(stream=stream, **usage).reads(20), dialect)
+
+    counts = [1.3 * tokens_of(request) for request in provider.requests]
+    assert max(counts) <= 4000
+    assert [estimate(response) for response in responses[5:]] == pytest.approx(counts[5:], rel=0.05)
+
+
+async def test_a_stream_without_usage_is_not_asked_for_it(provider, start_proxy):
+    provider.ratio = 1.3
+    proxy, talk = await start_proxy(), Conversation(stream=True).reads(4)
+
+    await proxy.play(talk)
+
+    assert provider.requests == talk.requests()
+    assert set(factors(proxy)) == {1}
+
+
+async def test_interleaved_conversations_each_keep_their_own_factor(provider, start_proxy):
+    proxy = await start_proxy()
+    talks = {ratio: Conversation(task=f"Task {ratio}").reads(10).requests() for ratio in (1.05, 1.5)}
+
+    for number in range(11):
+        for provider.ratio, requests in talks.items():
+            response = await proxy.send(requests[number])
+            if number > 5:
+                assert estimate(response) == pytest.approx(provider.ratio * tokens_of(requests[number]), rel=0.05)
+
+
+async def test_a_new_conversation_starts_from_its_callers_last_factor_for_that_model(provider, start_proxy):
+    provider.ratio = 1.4
+    proxy = await start_proxy()
+    await proxy.play(Conversation().reads(4))
+    learned = proxy.report.calibration
+
+    await proxy.send(Conversation(task="Another.").request())
+    await proxy.send(Conversation(task="Another.").request(), key="sk-other")
+    await proxy.send(Conversation(task="Another.", model="other").request())
+
+    assert learned > 1.3
+    assert factors(proxy)[-3:] == [learned, 1, 1]
+
+
+async def test_a_large_conversation_is_not_moved_by_what_another_teaches(provider, start_proxy):
+    proxy, large = await start_proxy(budget=4000), Conversation().reads(7)
+    provider.ratio = 0.98
+    await proxy.play(large)
+
+    provider.ratio = 2
+    await proxy.play(Conversation(task="Name this chat.").reads(2))
+    await proxy.send(large.request())
+
+    assert (proxy.report.calibration, proxy.report.fold) == (1, "none")
+
+
+async def test_noise_neither_moves_the_factor_back_and_forth_nor_breaks_the_cache(provider, start_proxy):
+    noise = itertools.cycle([1.2, 1.21, 1.19])
+    provider.usage = lambda tokens: round(tokens * next(noise))
+    proxy = await start_proxy(budget=6000)
+
+    await proxy.play(Conversation().reads(30))
+
+    assert len(set(factors(proxy)[5:])) == 1
+    breaks = [not extends(before, after) for before, after in pairwise(provider.requests)]
+    assert breaks == [report.fold == "new" for report in proxy.reports[1:]]
+
+
+async def test_a_step_leaves_a_fold_that_still_fits(provider, start_proxy):
+    proxy, talk = await start_proxy(budget=6000), Conversation().reads(15)
+    await proxy.play(talk)
+    assert proxy.report.fold != "none"
+
+    provider.ratio = 1.1
+    for _ in range(2):
+        await proxy.send(talk.reads(1, lines=5).request())
+
+    assert proxy.report.calibration > 1
+    assert [extends(*pair) for pair in pairwise(provider.requests[-3:])] == [True, True]
+
+
+@pytest.mark.parametrize(
+    "talk",
+    [
+        Conversation().add(user([IMAGE])),
+        Conversation(tools=[*TOOLS, {"type": "web_search"}]),
+        Conversation(web_search_options={}),
+        Conversation(model="m:online"),
+    ],
+    ids=["media", "server-side tool", "web search", "online variant"],
+)
+async def test_what_no_tokenizer_can_count_teaches_nothing(provider, start_proxy, talk):
+    provider.ratio = 1.6
+    proxy = await start_proxy()
+
+    await proxy.play(talk.reads(4))
+
+    assert set(factors(proxy)) == {1}
+
+
+async def test_calibration_can_be_switched_off(provider, start_proxy):
+    provider.ratio = 1.4
+    proxy = await start_proxy(calibrate=False)
+
+    await proxy.play(Conversation().reads(4))
+
+    assert set(factors(proxy)) == {1}
+
+
+@pytest.mark.parametrize("figure", [0, 1, 100, 1000, 2500, 10**7, 10**30])
+async def test_a_constant_usage_leaves_the_budget_alone(provider, start_proxy, figure):
+    provider.usage = lambda tokens: figure
+    proxy, talk = await start_proxy(context_window=20_000), Conversation().reads(14)
+
+    await proxy.play(talk)
+
+    assert provider.requests == talk.requests()
+    assert (proxy.report.budget, proxy.report.calibration) == (16_000, 1)
