@@ -61,7 +61,7 @@ async def test_the_requested_output_counts(provider, start_proxy, dialect):
 async def test_an_offer_that_grows_in_mid_run_counts_at_once(provider, start_proxy, dialect):
     proxy, talk = await start_proxy(budget=5000), Conversation().reads(8)
     await proxy.play(talk, dialect)
-    manual = {"name": "manual", "description": source("manual", 280), "parameters": {"type": "object"}}
+    manual = {"name": "manual", "parameters": {"type": "object", "description": source("manual", 280)}}
 
     talk.fields["tools"] = [*TOOLS, {"type": "function", "function": manual}]
     await proxy.send(talk.request(dialect), dialect)

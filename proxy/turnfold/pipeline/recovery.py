@@ -52,9 +52,9 @@ class Recovery:
             self._fitting.known.learn_limit(guess, of_model=of_model)
 
     def _is_explained(self, refused: Attempt) -> bool:
-        """Whether the request is over a limit that is known by now."""
+        """Whether what is known by now keeps a request below the size that was refused, or that the error allows."""
         ceiling = self._fitting.budget().counted(self._fitting.known.calibration).ceiling
-        return ceiling is not None and refused.tokens > ceiling
+        return ceiling is not None and ceiling < min(1, self._share_that_fits) * refused.tokens
 
     def _guess(self, refused: Attempt) -> Limit:
         fixed = self._fitting.request.history.fixed
