@@ -1,5 +1,6 @@
 """Scripts a provider as a summariser, and tells its summary calls from the agent's requests."""
 
+import asyncio
 import re
 from itertools import pairwise
 
@@ -26,6 +27,19 @@ def numbering(provider):
     """No two summaries are alike, as with a real model."""
     provider.model = lambda seen: Reply(f"Notes no. {len(summary_calls(provider))}.")
     return provider
+
+
+def held(provider):
+    """Keeps summary calls waiting. Returns the events `asked` and `answer`."""
+    asked, answer = asyncio.Event(), asyncio.Event()
+
+    async def handler(request, seen):
+        if is_summary_call(seen):
+            asked.set()
+            await answer.wait()
+
+    provider.handler = handler
+    return asked, answer
 
 
 def question_of(seen):

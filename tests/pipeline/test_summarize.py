@@ -10,6 +10,7 @@ from tests.pipeline.summarising import (
     SUMMARIZE,
     agent_requests,
     breaks,
+    held,
     is_summary_call,
     new_folds,
     numbering,
@@ -34,19 +35,6 @@ def talk():
 def start(start_proxy, provider):
     numbering(provider)
     return lambda **settings: start_proxy(**SUMMARIZE | settings)
-
-
-def held(provider):
-    """Keeps summary calls waiting. Returns the events `asked` and `answer`."""
-    asked, answer = asyncio.Event(), asyncio.Event()
-
-    async def handler(request, seen):
-        if is_summary_call(seen):
-            asked.set()
-            await answer.wait()
-
-    provider.handler = handler
-    return asked, answer
 
 
 async def test_summary_stands_beside_the_persons_words_and_exact_names(start, provider, dialect):
