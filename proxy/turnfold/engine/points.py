@@ -9,6 +9,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnfold.engine import notes
 from turnfold.engine.limits import Limits
@@ -36,10 +37,15 @@ class Walk(Struct, frozen=True):
 
     def last_point(self, last: FoldPoint | None, restart: Callable[[int], int]) -> FoldPoint | None:
         """Go on from `last` to the newest fold point."""
-        ends = self.history.request_ends
+        ends, target = self.history.request_ends, self.limits.target
         while due := self._first_due(last, ends):
             end, pressure = due
-            last = FoldPoint(end, restart(end), self.limits, pressure)
+            last = FoldPoint(end, target, self.limits, pressure)
+            if self.strategy.removes_rounds:
+                last = replace(last, restart=restart(end))
+            elif not self._first_due(last, ends):
+                # Its folds lie evenly apart whatever their size, so only the newest needs one.
+                return replace(last, restart=max(target, restart(end)))
         return last
 
     def pressure(self, last: FoldPoint | None, end: int) -> Pressure | None:

@@ -3,20 +3,18 @@
 import posixpath
 import re
 from bisect import bisect_left
-from collections import defaultdict
-from typing import NamedTuple
+from functools import cache, partial
 
 from msgspec import Struct
 
 from turnfold.engine.notes import notes_of
 from turnfold.engine.steps import Step, steps_of
 from turnfold.engine.tools import Use, Vocabulary, relative_forms
-from turnfold.transcript import Place, Transcript, remembered
+from turnfold.transcript import Place, Transcript
 
-SHORTEST_SUBJECT, LONGEST_SUBJECT = 3, 1000
-SAID_CHARS = 100_000
-
-_WORD = re.compile(r"\w+")
+SHORTEST_SUBJECT = 3
+SAID_CHARS = 20_000
+"""Each subject is held against this much of the newest assistant turn."""
 
 
 class Protection(Struct, frozen=True):
@@ -27,86 +25,47 @@ class Protection(Struct, frozen=True):
     noted: set[Place]
     """Notes such as "unchanged since last read", and the only copies that they point at."""
 
-    @property
-    def places(self) -> set[Place]:
-        return self.noted | {step.place for step in self.named}
-
-
-class _Subject(NamedTuple):
-    text: str
-    is_short: bool = False
-    """Only the end of a path, which a mention with other folders before it does not name."""
-
 
 def protection(history: Transcript, end: int, rounds: int, tools: Vocabulary) -> Protection:
     """For a fold of the first `end` messages."""
-    starts = _tool_round_starts(history, tools)
-    known = bisect_left(starts, end)
-    newest = starts[max(0, known - rounds)] if rounds and known else end
-    named = [step for step in _named_steps(history, end, tools) if step.index < newest]
+    steps = [step for step in steps_of(history, tools) if history.head_end <= step.index < end]
+    turns = sorted({step.turn for step in steps})[-rounds:] if rounds else []
+    newest = history.starts[turns[0] - 1] if turns else end
+    named = _named([step for step in steps if step.index < newest], _last_said(history, end))
     notes = (note for note in notes_of(history, tools) if note.place[0] < end)
     return Protection(newest, named, {place for note in notes for place in (note.source, note.place)})
 
 
-@remembered
-def rewritable_steps(history: Transcript, tools: Vocabulary) -> list[Step]:
-    return [
-        step
-        for step in steps_of(history, tools)
-        if step.index >= history.head_end and step.result.paths and step.result.text and not step.use.exempt
-    ]
-
-
 def open_steps(history: Transcript, protected: Protection, tools: Vocabulary) -> list[Step]:
     """The results that the passes may rewrite, oldest first."""
-    spared = protected.places
-    return [s for s in rewritable_steps(history, tools) if s.index < protected.newest and s.place not in spared]
+    spared = protected.noted | {step.place for step in protected.named}
+    old = (step for step in steps_of(history, tools) if history.head_end <= step.index < protected.newest)
+    return [step for step in old if step.place not in spared and _is_rewritable(step)]
 
 
-@remembered
-def _tool_round_starts(history: Transcript, tools: Vocabulary) -> list[int]:
-    return sorted({history.starts[step.turn - 1] for step in steps_of(history, tools) if step.turn})
+def _is_rewritable(step: Step) -> bool:
+    return bool(step.result.paths and step.result.text) and not step.use.exempt
 
 
-def _named_steps(history: Transcript, end: int, tools: Vocabulary) -> list[Step]:
+def _last_said(history: Transcript, end: int) -> str:
     turn = history.messages[history.starts[bisect_left(history.starts, end) - 1] : end]
-    said = "\n".join(message.text for message in turn if message.role == "assistant")[-SAID_CHARS:]
-    if not said.strip():
-        return []
-    steps, by_word = _steps_by_subject(history, tools), _subjects_by_word(history, tools)
-    subjects = (subject for word in set(_WORD.findall(said)) for subject in by_word.get(word, ()))
-    named = {step.place: step for subject in subjects if _names(said, subject) for step in steps[subject]}
-    return [named[place] for place in sorted(named)]
+    return "\n".join(message.text for message in turn if message.role == "assistant")[-SAID_CHARS:]
 
 
-@remembered
-def _steps_by_subject(history: Transcript, tools: Vocabulary) -> dict[_Subject, list[Step]]:
-    steps = defaultdict(list)
-    for step in rewritable_steps(history, tools):
-        for subject in _subjects(step.use):
-            if SHORTEST_SUBJECT <= len(subject.text) <= LONGEST_SUBJECT:
-                steps[subject].append(step)
-    return steps
+def _named(steps: list[Step], said: str) -> list[Step]:
+    names = cache(partial(_names, said))
+
+    def is_named(use: Use) -> bool:
+        # Agents read a file by its whole path, and then speak of it by a shorter one.
+        ends = (end for path in use.paths for end in (*relative_forms(path), posixpath.basename(path)) if "." in end)
+        return any(map(names, (use.label, *use.paths))) or any(names(end, is_end=True) for end in ends)
+
+    return [step for step in steps if is_named(step.use)] if said else []
 
 
-def _subjects(use: Use) -> set[_Subject]:
-    """Agents read a file by its whole path, and then speak of it by a shorter one."""
-    ends = (end for path in use.paths for end in (*relative_forms(path), posixpath.basename(path)))
-    return {*map(_Subject, (use.label, *use.paths)), *(_Subject(end, is_short=True) for end in ends if "." in end)}
-
-
-@remembered
-def _subjects_by_word(history: Transcript, tools: Vocabulary) -> dict[str, list[_Subject]]:
-    """Each subject under its rarest word, so that a turn is held against few of them."""
-    subjects: dict[str, list[_Subject]] = {}
-    for subject in _steps_by_subject(history, tools):
-        if words := _WORD.findall(subject.text):
-            subjects.setdefault(min(words, key=lambda word: len(subjects.get(word, ()))), []).append(subject)
-    return subjects
-
-
-def _names(said: str, subject: _Subject) -> bool:
-    """Whether `subject` stands in `said` as itself: `a.py` is not in `data.py`, nor in `a.py.bak`."""
-    joiners = "./" if subject.is_short else "."
-    pattern = rf"(?<![\w-])(?<!\w[{joiners}]){re.escape(subject.text)}(?![\w-]|[./]\w)"
-    return subject.text in said and bool(re.search(pattern, said))
+def _names(said: str, subject: str, *, is_end: bool = False) -> bool:
+    """`data.py` and `a.py.bak` do not name `a.py`. Nor does `test/a.py`, where `a.py` is only the end of a path."""
+    if len(subject) < SHORTEST_SUBJECT or subject not in said:
+        return False
+    joiners = "./" if is_end else "."
+    return bool(re.search(rf"(?<![\w-])(?<!\w[{joiners}]){re.escape(subject)}(?![\w-]|[./]\w)", said))

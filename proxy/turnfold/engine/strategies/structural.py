@@ -1,19 +1,16 @@
 """`structural`: rewrites old tool results, and never adds or removes a message."""
 
-from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import accumulate
 
 from pydantic import Field
 
 from turnfold.engine.passes import shrink, stale
 from turnfold.engine.passes.draft import CLAMP, Draft, tokens_as
-from turnfold.engine.passes.protection import open_steps, protection, rewritable_steps
+from turnfold.engine.passes.protection import open_steps, protection
 from turnfold.engine.steps import Step, steps_of
 from turnfold.engine.strategy import Context, Fold, Section, Strategy
-from turnfold.engine.tools import Vocabulary
 from turnfold.tokens import Counter
-from turnfold.transcript import Place, Transcript, remembered
+from turnfold.transcript import Transcript
 
 
 class StructuralOptions(Section):
@@ -58,9 +55,7 @@ class Structural(Strategy):
         """A fold that misses the target has put each open result under a stub or the tightest clamp."""
         chars = min(self.options.min_clamp_chars, self.options.max_result_chars)
         protected = protection(history, end, self.options.keep_last_rounds, context.tools)
-        savings, indices, sums = _sure_savings(history, chars, context.count, context.tools)
-        spared = sum(savings.get(place, 0) for place in protected.places if place[0] < protected.newest)
-        saved = sums[bisect_left(indices, protected.newest)] - spared
+        saved = sum(_sure_saving(step, chars, context.count) for step in open_steps(history, protected, context.tools))
         return max(context.target, history.fixed + history.size(history.head_end, end) - saved)
 
     def _clamp(self, draft: Draft, candidates: Sequence[Step], target: int) -> list[int]:
@@ -71,15 +66,6 @@ class Structural(Strategy):
                 sizes.append(chars)
                 draft.apply(CLAMP, shrink.giant_results(candidates, chars), target)
         return sizes
-
-
-@remembered
-def _sure_savings(
-    history: Transcript, chars: int, count: Counter, tools: Vocabulary
-) -> tuple[dict[Place, int], list[int], list[int]]:
-    """The saving on each result. For sums without a loop, also each result's index and the saving before it."""
-    savings = {step.place: _sure_saving(step, chars, count) for step in rewritable_steps(history, tools)}
-    return savings, [index for index, _ in savings], [0, *accumulate(savings.values())]
 
 
 def _sure_saving(step: Step, chars: int, count: Counter) -> int:
