@@ -64,9 +64,11 @@ MISTAKES = {
     "defaults:\n  strategy: trim\n  options:\n    keep_recent: 2": (
         "4: defaults.options.keep_recent: unknown key; did you mean 'keep_recent_turns'?"
     ),
+    "listen:\n  port:\xa01": "2: a no-break space; type a plain space in its place",
+    "```yaml\nlisten:": "1: not valid YAML at column 1; remove the Markdown fence",
     "listen:\n\tport: 1": "2: not valid YAML at column 1; use spaces in place of tabs",
     "models:\n  *mini: {}": (
-        "2: not valid YAML at column 3; put quotes around a glob or a value that starts with *, @, % or `"
+        "2: not valid YAML at column 3; put quotes around a glob or a value that starts with *, @ or %"
     ),
     "access: {admin_token: ${T}}": (
         "1: not valid YAML at column 24; inside braces or brackets, put quotes around ${NAME}"

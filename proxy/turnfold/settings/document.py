@@ -20,10 +20,13 @@ DEEPEST = 32
 
 _TAG = "tag:yaml.org,2002:"
 _VARIABLE = re.compile(r"\$(?P<escaped>\$?)\{(?P<name>[^{}]*)\}")
+# Text copied from a web page often has these, and YAML takes them for letters.
+_NO_BREAK_SPACE = re.compile(rb"^ *(?:[^\s#:]+:)?\xc2\xa0", re.MULTILINE)
 _SYNTAX_HINTS = {
+    r"^```": "remove the Markdown fence",
     r"\t": "use spaces in place of tabs",
     r"[{\[].*\$\{": "inside braces or brackets, put quotes around ${NAME}",
-    r"(?:^|[\s{\[,])[*@%`]": "put quotes around a glob or a value that starts with *, @, % or `",
+    r"(?:^|[\s{\[,])[*@%]": "put quotes around a glob or a value that starts with *, @ or %",
     r"^---": "keep one document in the file",
     r'".*\\': "put a path with backslashes in single quotes",
     r"": "check the indentation, the quotes and the space after each colon",
@@ -54,6 +57,9 @@ class Document:
             raise ConfigError(f"{self._file}: {fault.strerror}; check the path after --config") from None
         if len(source) > LARGEST_FILE:
             raise ConfigError(f"{self._file}: larger than 1 MiB; check the path after --config")
+        if found := _NO_BREAK_SPACE.search(source):
+            line = source.count(b"\n", 0, found.end()) + 1
+            raise ConfigError(f"{self._file}:{line}: a no-break space; type a plain space in its place")
         try:
             root: yaml.Node | None = yaml.compose(source, yaml.SafeLoader)
         except yaml.MarkedYAMLError as fault:

@@ -64,7 +64,8 @@ def _entry_point(name: str) -> str:
 
     registered = {point.name: point.value for point in entry_points(group=ENTRY_POINTS)}
     if name not in registered:
-        advice = "write a class as package.module:Name" if "." in name else suggestion(name, [*BUILT_IN, *registered])
+        is_dotted = "." in name.strip(".")
+        advice = "write a class as package.module:Name" if is_dotted else suggestion(name, [*BUILT_IN, *registered])
         raise ConfigError(f"unknown strategy {quoted(name)}; {advice}")
     return registered[name]
 
