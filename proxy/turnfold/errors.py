@@ -30,6 +30,10 @@ class HttpError(TurnfoldError):
         self.code = code
 
 
+class ClientLeft(TurnfoldError):
+    """The client hung up or stopped reading, so there is nobody to answer."""
+
+
 def describe(fault: BaseException) -> str:
     """Name a fault for a report. A foreign exception may quote message text, so only its type is shown."""
     return str(fault) if isinstance(fault, TurnfoldError) else type(fault).__name__

@@ -39,18 +39,16 @@ def serve(config: Path | None, **flags: Any) -> None:
 
 
 async def _serve(policies: "Policies") -> None:
+    import asyncio
+
     from turnfold.reports.log import log
     from turnfold.server.running import serving, until_signal
 
     async with serving(policies) as origin:
         targets = ", ".join(upstream.url for upstream in policies.settings.upstreams.values())
         mode = " in shadow mode" if policies.settings.shadow else ""
-        log.info(
-            "turnfold forwards to %s%s. Base URL: %s/v1 Dashboard: %s/turnfold/",
-            targets,
-            mode,
-            origin,
-            origin,
-        )
+        ready = f"turnfold forwards to {targets}{mode}. Base URL: {origin}/v1 Dashboard: {origin}/turnfold/"
+        # Whoever waits for this line may signal at once, so it follows the signal handlers.
+        asyncio.get_running_loop().call_soon(log.info, ready)
         await until_signal()
         log.info("stopping once running requests have finished; signal again to stop now")

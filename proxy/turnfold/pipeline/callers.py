@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import secrets
 from collections.abc import Mapping
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, parse_qsl
 
 from msgspec import Struct
 from multidict import CIMultiDict
@@ -22,10 +22,13 @@ HOP_BY_HOP = frozenset(
         "proxy-connection",
         "te",
         "trailer",
+        "transfer-encoding",
+        "upgrade",
     }
-    | {"transfer-encoding", "upgrade"}
 )
-NOT_FORWARDED = HOP_BY_HOP | {"host", "content-length", "expect", "x-turnfold-bypass"}
+BODY_HEADERS = ("Content-Length", "Content-Encoding", "Content-MD5", "Content-Digest", "Repr-Digest", "Digest")
+"""True only of the client's exact bytes."""
+NOT_FORWARDED = HOP_BY_HOP | {"host", "expect", "x-turnfold-bypass", *map(str.lower, BODY_HEADERS)}
 VIA = f"1.1 turnfold-{secrets.token_hex(4)}"
 """Unique to this process, so that it can tell its own requests from those of another turnfold."""
 
@@ -48,27 +51,48 @@ def end_to_end(headers: Mapping[str, str], dropped: frozenset[str]) -> CIMultiDi
 
 
 def upstream_headers(inbound: Inbound, upstream: Upstream, access: Access) -> CIMultiDict[str]:
-    """Raises HttpError if the caller may not use this upstream."""
+    """Headers that suit any body. Raises HttpError if the caller may not use this upstream."""
     headers = end_to_end(inbound.headers, NOT_FORWARDED)
-    if not (upstream.api_key or access.client_keys):
+    if not access.client_keys:
         return headers
-    presented = [headers[name].split()[-1] for name in KEY_HEADERS if headers.get(name, "").strip()]
-    is_client = any(same_secret(given, key.get_secret_value()) for given in presented for key in access.client_keys)
-    if upstream.api_key and not is_client:
+    # A set compares salted hashes, so the time of a look-up tells nothing about a key.
+    client_keys = {key.get_secret_value() for key in access.client_keys}
+    if any(value in client_keys for _, value in parse_qsl(inbound.query)):
+        raise HttpError(400, "key_in_url", "a client key goes in a header; in the URL it would reach the upstream")
+
+    # A client key unlocks the operator's key, so no upstream gets to see it, in whichever header it stands.
+    holders = {name.lower() for name, value in headers.items() if _credential(value) in client_keys}
+    for name in holders:
+        del headers[name]
+    if not upstream.api_key:
+        return headers
+    if not (chosen := next((name for name in KEY_HEADERS if name in holders), None)):
         raise HttpError(401, "invalid_api_key", "this upstream needs one of the proxy's client keys")
-    if upstream.api_key:
-        return with_key(headers, upstream.api_key.get_secret_value())
-    # A client key unlocks the operator's key, so no other upstream gets to see it.
-    return with_key(headers, None) if is_client else headers
+    return _keyed(headers, chosen, upstream.api_key.get_secret_value())
+
+
+def with_body_headers(headers: CIMultiDict[str], inbound: Inbound) -> CIMultiDict[str]:
+    """For a request whose body goes on byte for byte."""
+    whole = headers.copy()
+    whole.extend([(name, inbound.headers[name]) for name in BODY_HEADERS if name in inbound.headers])
+    return whole
 
 
 def with_key(headers: Mapping[str, str], key: str | None) -> CIMultiDict[str]:
     """Replace the caller's key, in the header that the caller chose, since that is the one its provider reads."""
+    return _keyed(headers, next((name for name in KEY_HEADERS if name in headers), "authorization"), key)
+
+
+def _keyed(headers: Mapping[str, str], name: str, key: str | None) -> CIMultiDict[str]:
     keyed = CIMultiDict([item for item in headers.items() if item[0].lower() not in KEY_HEADERS])
-    name = next((name for name in KEY_HEADERS if name in headers), "authorization")
     if key:
         keyed[name] = f"Bearer {key}" if name == "authorization" else key
     return keyed
+
+
+def _credential(value: str) -> str:
+    scheme, _, rest = value.partition(" ")
+    return (rest if scheme.lower() == "bearer" else value).strip()
 
 
 def same_secret(given: str, expected: str) -> bool:

@@ -1,17 +1,27 @@
 """The one place that talks to upstreams, and turns their failures into turnfold's own errors."""
 
+import asyncio
+import io
 import ipaddress
 import urllib.request
 from collections.abc import AsyncIterable, Mapping
 
 import aiohttp
+from aiohttp.http import HttpProcessingError
 from yarl import URL
 
 from turnfold.errors import HttpError
+from turnfold.pipeline import aiohttp_gaps
 from turnfold.pipeline.callers import Inbound
 from turnfold.settings.models import Upstream
 
 LONGEST_HEADER = 64 * 1024
+IDLE_SECONDS = 4
+"""Uvicorn and llama.cpp close an idle connection after 5 s, and a request sent at that moment would be lost."""
+LARGE_BODY = 2**20
+"""Above this a body is written in pieces, with other work in between."""
+FAULTS = (aiohttp.ClientError, HttpProcessingError, TimeoutError, ConnectionError)
+"""What talking to an upstream can raise."""
 
 
 def is_loopback(host: str) -> bool:
@@ -22,13 +32,24 @@ def is_loopback(host: str) -> bool:
 
 
 def new_session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
+    session = aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
         skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent", "Content-Type"),
         max_field_size=LONGEST_HEADER,
         max_line_size=LONGEST_HEADER,
     )
+    aiohttp_gaps.never_repeat(session)
+    return session
+
+
+def _outbound_proxy(base: URL) -> str | None:
+    """aiohttp's own switch for the proxy variables would also send credentials from `.netrc`."""
+    host = base.host or ""
+    if is_loopback(host) or urllib.request.proxy_bypass(host):
+        return None
+    proxy = urllib.request.getproxies().get(base.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
 class Connection:
@@ -41,17 +62,18 @@ class Connection:
         base = URL(settings.url)
         self._origin, self.base_path = str(base.origin()), base.raw_path.rstrip("/")
         self._timeout = aiohttp.ClientTimeout(connect=settings.connect_timeout, sock_read=settings.read_timeout)
-        # aiohttp's own switch for proxy variables would also send credentials from `.netrc`.
-        direct = is_loopback(base.host or "") or urllib.request.proxy_bypass(base.host or "")
-        self._proxy = None if direct else urllib.request.getproxies().get(base.scheme)
+        self._proxy = _outbound_proxy(base)
 
     def target(self, inbound: Inbound) -> str:
         """The path and query upstream. The base URL stands for the client's `/v1`, with or without it."""
         path, base = inbound.path, self.base_path
-        if not path.startswith(f"{base}/"):
-            # Anthropic's clients add `/v1` themselves, to a base URL without it.
-            adds_version = "anthropic-version" in inbound.headers and not base.endswith("/v1")
-            path = base + (path[3:] if f"{path}/".startswith("/v1/") and not adds_version else path)
+        # Anthropic's clients add `/v1` themselves, whether or not their base URL has it.
+        adds_version = "anthropic-version" in inbound.headers or path.startswith("/v1/messages")
+        if adds_version and _is_under(path, "/v1/v1"):
+            path = path.removeprefix("/v1")
+        if not _is_under(path, base):
+            keeps_version = adds_version and not base.endswith("/v1")
+            path = base + (path.removeprefix("/v1") if _is_under(path, "/v1") and not keeps_version else path)
         return f"{path}?{inbound.query}" if inbound.query else path
 
     async def send(
@@ -63,30 +85,55 @@ class Connection:
         *,
         decode: bool = True,
     ) -> aiohttp.ClientResponse:
+        """One attempt. A request that may have arrived may have been billed, so a repeat is the client's choice."""
+        # aiohttp starts to wait for a reply once the body is out, which is never if the upstream does not read.
+        patience = self.settings.connect_timeout + self.settings.read_timeout if isinstance(body, bytes) else None
         try:
-            return await self._session.request(
-                method,
-                URL(self._origin + target, encoded=True),
-                headers=headers,
-                data=body,
-                allow_redirects=False,
-                auto_decompress=decode,
-                proxy=self._proxy,
-                timeout=self._timeout,
-            )
-        except (aiohttp.ClientError, TimeoutError) as fault:
+            async with asyncio.timeout(patience):
+                reply = await self._session.request(
+                    method,
+                    URL(self._origin + target, encoded=True),
+                    headers=headers,
+                    data=io.BytesIO(body) if isinstance(body, bytes) and len(body) > LARGE_BODY else body,
+                    allow_redirects=False,
+                    auto_decompress=decode,
+                    proxy=self._proxy,
+                    timeout=self._timeout,
+                )
+        except FAULTS as fault:
             raise self.failure(fault) from fault
+        aiohttp_gaps.notice_bad_chunks(reply)
+        return reply
 
     def failure(self, fault: Exception) -> HttpError:
         """An exception's own text can hold the URL's query, and so a key."""
         where = f"the upstream {self.name!r} at {self._origin}"
-        if isinstance(fault, aiohttp.ConnectionTimeoutError):
-            return HttpError(502, "upstream_unreachable", f"cannot reach {where}: the connection timed out")
+        if cause := _why_unreachable(fault):
+            way = " through the proxy that the environment names" if self._proxy else ""
+            return HttpError(502, "upstream_unreachable", f"cannot reach {where}{way}: {cause}")
         if isinstance(fault, TimeoutError):
             return HttpError(504, "upstream_timeout", f"{where} sent nothing for {self.settings.read_timeout:g} s")
-        if isinstance(fault, aiohttp.ClientConnectorError):
-            cause = (
-                "the connection was refused" if isinstance(fault.os_error, ConnectionRefusedError) else fault.os_error
-            )
-            return HttpError(502, "upstream_unreachable", f"cannot reach {where}: {cause}")
         return HttpError(502, "upstream_failed", f"{where} closed the connection or sent a broken reply")
+
+
+def _is_under(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder}/")
+
+
+def _why_unreachable(fault: Exception) -> str | None:
+    match fault:
+        case aiohttp.ConnectionTimeoutError():
+            return "the connection timed out"
+        case aiohttp.ClientHttpProxyError():
+            return f"that proxy answered {fault.status}"
+        case aiohttp.ClientConnectorCertificateError():
+            return f"its certificate is not trusted: {fault.certificate_error}"
+        case aiohttp.ClientSSLError():
+            return "the TLS handshake failed; does the URL need http://?"
+        case aiohttp.ClientConnectorDNSError():
+            return "the host name does not resolve"
+        case aiohttp.ClientConnectorError(os_error=ConnectionRefusedError()):
+            return "the connection was refused"
+        case aiohttp.ClientConnectorError():
+            return str(fault.os_error) or "the connection was closed"
+    return None

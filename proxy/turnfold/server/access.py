@@ -1,8 +1,8 @@
 """Keeps web pages away from the proxy, and strangers away from its dashboard and metrics."""
 
 import base64
-import binascii
 import ipaddress
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -13,14 +13,7 @@ from turnfold.pipeline.callers import same_secret
 from turnfold.pipeline.upstreams import is_loopback
 from turnfold.settings.models import Settings
 
-FORWARDING_HEADERS = (
-    "Forwarded",
-    "X-Forwarded-For",
-    "X-Forwarded-Host",
-    "X-Forwarded-Proto",
-    "X-Real-IP",
-    "Via",
-)
+FORWARDING_HEADERS = ("forwarded", "x-forwarded-", "x-real-ip", "via")
 # No public name ends in these, so no web page can point one at this machine.
 PRIVATE_SUFFIXES = (".localhost", ".internal", ".local", ".svc")
 
@@ -30,30 +23,24 @@ class Gate:
         self._access = settings.access
         self._on_loopback = is_loopback(settings.listen.host)
         self._origins = [origin.lower().rstrip("/") for origin in settings.access.allowed_origins]
+        self._hosts = [_host_name(host) for host in settings.access.allowed_hosts]
 
     def check_page(self, request: web.Request) -> None:
         """Refuse what a web page sends: from its own origin, or through a name that it has pointed here."""
         headers = request.headers
-        origin = headers.get("Origin", "").lower()
-        if origin and any(fnmatchcase(origin, allowed) for allowed in self._origins):
+        if _matches(headers.get("Origin", "").lower(), self._origins):
             return
-        # Desktop apps send origins with schemes of their own, which no page can.
-        from_page = origin == "null" or origin.startswith(("http://", "https://", "file://"))
-        embedded = headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not origin
-        opens_dashboard = headers.get("Sec-Fetch-Dest") == "document" and request.path.startswith("/turnfold")
-        if from_page or (embedded and not opens_dashboard):
+        if _is_from_another_site(request):
             raise HttpError(403, "origin_not_allowed", "a web page may not use this proxy; see access.allowed_origins")
-
         host = _host_name(headers.get("Host", ""))
-        in_doubt = self._on_loopback or headers.get("User-Agent", "").startswith("Mozilla/")
-        if in_doubt and not _is_private(host) and not self._is_allowed(host):
-            raise HttpError(
-                403, "host_not_allowed", "the proxy is not served under this name; see access.allowed_hosts"
-            )
+        is_known = _is_private(host) or _matches(host, self._hosts)
+        if not is_known and (self._on_loopback or _may_be_browser(headers)):
+            raise HttpError(403, "host_not_allowed", "the proxy does not go by this name; see access.allowed_hosts")
 
     def check_admin(self, request: web.Request) -> None:
+        """Refuse all but the holder of the admin token and the users of this machine."""
         headers, token = request.headers, self._access.admin_token
-        forwarded = any(name in headers for name in FORWARDING_HEADERS)
+        forwarded = any(name.lower().startswith(FORWARDING_HEADERS) for name in headers)
         if self._on_loopback and is_loopback(_host_name(headers.get("Host", ""))) and not forwarded:
             return
         if not token:
@@ -61,8 +48,27 @@ class Gate:
         if not same_secret(_presented_token(headers.get("Authorization", "")), token.get_secret_value()):
             raise HttpError(401, "admin_token_needed", "send the admin token, as a bearer token or as the password")
 
-    def _is_allowed(self, host: str) -> bool:
-        return any(fnmatchcase(host, _host_name(allowed)) for allowed in self._access.allowed_hosts)
+
+def _is_from_another_site(request: web.Request) -> bool:
+    headers = request.headers
+    if origin := headers.get("Origin", "").lower():
+        scheme, _, authority = origin.partition("://")
+        # Desktop apps send origins with schemes of their own, which no page can.
+        return scheme in ("null", "file") or (
+            scheme in ("http", "https") and authority != headers.get("Host", "").lower()
+        )
+    follows_link = headers.get("Sec-Fetch-Dest") == "document" and f"{request.path}/".startswith("/turnfold/")
+    return headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not follows_link
+
+
+def _may_be_browser(headers: Mapping[str, str]) -> bool:
+    # A script can change its user agent, but cannot remove the language or add a `Sec-` header, as Node's fetch does.
+    has_language_alone = "Accept-Language" in headers and "Sec-Fetch-Mode" not in headers
+    return "Origin" in headers or headers.get("User-Agent", "").startswith("Mozilla/") or has_language_alone
+
+
+def _matches(name: str, globs: list[str]) -> bool:
+    return bool(name) and any(name == glob or fnmatchcase(name, glob) for glob in globs)
 
 
 def _host_name(host: str) -> str:
@@ -85,5 +91,5 @@ def _presented_token(authorization: str) -> str:
         return value.strip()
     try:
         return base64.b64decode(value).decode(errors="replace").partition(":")[2]
-    except (binascii.Error, ValueError):
+    except ValueError:
         return ""

@@ -1,12 +1,11 @@
-"""Reads request bodies within the limits of size and memory."""
+"""Reads request bodies within the limits of size, memory and time."""
 
 import asyncio
-import gzip
-import io
 import sys
 import zlib
 from collections.abc import Callable
-from typing import IO, Any, Self
+from functools import partial
+from typing import Any, Self
 
 from aiohttp import web
 
@@ -18,8 +17,18 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-DECODERS: dict[str, Callable[[IO[bytes]], Any]] = {"gzip": gzip.open, "x-gzip": gzip.open, "zstd": zstd.open}
-STEP = 2**20
+STALL_SECONDS = 30
+UPLOAD_SECONDS = 600
+MOST_FRAMES = 64
+"""Compressed pieces may follow one another, and millions of empty ones would keep a thread busy for minutes."""
+
+_GUNZIP = partial(zlib.decompressobj, wbits=16 + zlib.MAX_WBITS)
+DECOMPRESSORS: dict[str, Callable[[], Any]] = {
+    "gzip": _GUNZIP,
+    "x-gzip": _GUNZIP,
+    "deflate": zlib.decompressobj,
+    "zstd": zstd.ZstdDecompressor,
+}
 
 
 class Buffers:
@@ -28,6 +37,8 @@ class Buffers:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.held = 0
+        # What a body unpacks to is only counted afterwards, so few may be at it together.
+        self.unpacking = asyncio.Semaphore(2)
 
 
 class Body:
@@ -35,6 +46,7 @@ class Body:
 
     def __init__(self, buffers: Buffers) -> None:
         self._buffers = buffers
+        self._limits = buffers.limits
         self._held = 0
 
     def __enter__(self) -> Self:
@@ -43,41 +55,61 @@ class Body:
     def __exit__(self, *_: object) -> None:
         self._buffers.held -= self._held
 
-    async def read(self, request: web.Request) -> bytes:
-        self._check(request.content_length or 0)
-        chunks, size = [], 0
+    async def read(self, request: web.Request) -> tuple[bytes, bytes]:
+        """The body as it came, and decompressed. In an unknown encoding the two are the same, and unreadable."""
+        self._check_size(request.content_length or 0)
         try:
-            while chunk := await request.content.readany():
-                chunks.append(chunk)
-                size = self._hold(size, chunk)
+            raw = await self._receive(request)
         except web.RequestPayloadError:
             raise HttpError(400, "broken_body", "the request's body broke off") from None
+        except TimeoutError:
+            raise HttpError(408, "upload_stalled", "the request's body stalled or came too slowly") from None
+        encoding = request.headers.get("Content-Encoding", "").lower()
+        if encoding not in DECOMPRESSORS:
+            return raw, raw
+        async with self._buffers.unpacking:
+            plain = await asyncio.to_thread(_decompress, raw, encoding, self._limits.max_body + 1)
+        self._check_size(len(plain))
+        self._hold(plain)
+        return raw, plain
+
+    async def _receive(self, request: web.Request) -> bytes:
+        content, now = request.content, asyncio.get_running_loop().time
+        chunks, latest = [], now() + UPLOAD_SECONDS
+        while not content.at_eof():
+            if not (chunk := content.read_nowait()):
+                async with asyncio.timeout_at(min(now() + STALL_SECONDS, latest)):
+                    chunk = await content.readany()
+            chunks.append(chunk)
+            self._check_size(self._held + len(chunk))
+            self._hold(chunk)
         return b"".join(chunks)
 
-    async def decoded(self, raw: bytes, encoding: str) -> bytes:
-        """A body in an encoding that turnfold does not know comes back as it is, and so goes upstream unread."""
-        if not (decoder := DECODERS.get(encoding.strip().lower())):
-            return raw
-        chunks, size = [], 0
-        try:
-            stream = decoder(io.BytesIO(raw))
-            while chunk := await asyncio.to_thread(stream.read, STEP):
-                chunks.append(chunk)
-                size = self._hold(size, chunk)
-        except (OSError, EOFError, zlib.error, zstd.ZstdError):
-            raise HttpError(400, "broken_encoding", f"the request's body is not valid {encoding}") from None
-        return b"".join(chunks)
-
-    def _hold(self, size: int, chunk: bytes) -> int:
-        self._held += len(chunk)
-        self._buffers.held += len(chunk)
-        self._check(size + len(chunk))
-        if self._buffers.held > max(self._buffers.limits.max_buffered, self._held):
+    def _hold(self, data: bytes) -> None:
+        self._held += len(data)
+        self._buffers.held += len(data)
+        is_alone = self._buffers.held == self._held
+        if self._buffers.held > self._limits.max_buffered and not is_alone:
             raise HttpError(503, "overloaded", "too many large requests are under way; see limits.max_buffered")
-        return size + len(chunk)
 
-    def _check(self, size: int) -> None:
-        if size > (limit := self._buffers.limits.max_body):
-            raise HttpError(
-                413, "request_too_large", f"the request's body is over {limit:,} bytes; see limits.max_body"
-            )
+    def _check_size(self, size: int) -> None:
+        if size > (limit := self._limits.max_body):
+            raise HttpError(413, "request_too_large", f"the body is over {limit:,} bytes; see limits.max_body")
+
+
+def _decompress(raw: bytes, encoding: str, most: int) -> bytes:
+    """Stops at `most` bytes."""
+    frames: list[bytes] = []
+    invalid = f"the request's body is not valid {encoding}"
+    while raw and most:
+        if len(frames) == MOST_FRAMES:
+            raise HttpError(400, "broken_encoding", f"the request's body has over {MOST_FRAMES} {encoding} frames")
+        decompressor = DECOMPRESSORS[encoding]()
+        try:
+            frames.append(decompressor.decompress(raw, most))
+        except (zlib.error, zstd.ZstdError):
+            raise HttpError(400, "broken_encoding", invalid) from None
+        raw, most = decompressor.unused_data, most - len(frames[-1])
+        if most and not decompressor.eof:
+            raise HttpError(400, "broken_encoding", f"{invalid}: it is cut short")
+    return b"".join(frames)

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from aiohttp import web
 
 from turnfold.dialects import CHAT, MESSAGES, RESPONSES, Dialect
-from turnfold.errors import HttpError
+from turnfold.errors import ClientLeft, HttpError
 from turnfold.pipeline.callers import VIA, Inbound
 from turnfold.pipeline.services import Services
 from turnfold.server.access import Gate
@@ -15,11 +15,21 @@ from turnfold.server.bodies import Body, Buffers
 from turnfold.server.intercept import Observer, intercept
 from turnfold.server.passing import pass_through
 
-# `/threads/ID/messages` and the like belong to other APIs.
 _ENDPOINT = re.compile(
-    r"(?:.*(?P<chat>/chat/completions)"
-    r"|(?:.*/v1|/openai)?(?:(?P<responses>/responses)(?P<a>/input_tokens)?|(?P<messages>/messages)(?P<b>/count_tokens)?))/?"
+    r"""
+    (?: .* (?P<chat>/chat/completions)
+      | .* (?P<responses>/responses) (?:/input_tokens)?
+      | (?:.*/v1)? /messages (?:/count_tokens)?  # `/threads/ID/messages` belongs to another API
+    ) /?
+    """,
+    re.VERBOSE,
 )
+_ADVICE = {
+    "overloaded": {"Retry-After": "1"},
+    # SDKs retry every 5xx unless told otherwise, and a loop would only go round again.
+    "proxy_loop": {"X-Should-Retry": "false"},
+    "admin_token_needed": {"WWW-Authenticate": 'Basic realm="turnfold"'},
+}
 
 
 async def forward(
@@ -34,17 +44,18 @@ async def forward(
         _check_way(request, inbound)
         with Body(buffers) as body:
             if endpoint and request.method == "POST":
-                only_counts = bool(endpoint["a"] or endpoint["b"])
+                only_counts = inbound.path.rstrip("/").endswith("_tokens")
                 return await intercept(request, inbound, body, dialect, services, observers, only_counts=only_counts)
             return await pass_through(request, inbound, body, services)
     except HttpError as error:
         return refusal(error, dialect)
+    except ClientLeft:
+        return web.Response(status=499)  # aiohttp wants a response, though it can send none
 
 
 def refusal(error: HttpError, dialect: Dialect = CHAT) -> web.Response:
-    # SDKs retry every 5xx unless told otherwise, and a loop would only go round again.
-    advice = {503: {"Retry-After": "1"}, 508: {"X-Should-Retry": "false"}}.get(error.status, {})
-    return web.json_response(dialect.error(error), status=error.status, headers={"Via": VIA, **advice})
+    headers = {"Via": VIA, **_ADVICE.get(error.code, {})}
+    return web.json_response(dialect.error(error), status=error.status, headers=headers)
 
 
 def _dialect(endpoint: re.Match[str] | None, request: web.Request) -> Dialect:
@@ -60,5 +71,7 @@ def _check_way(request: web.Request, inbound: Inbound) -> None:
     if headers.get("Upgrade", "").lower() == "websocket":
         # Codex falls back to HTTP at once on this status, and only after several tries on any other.
         raise HttpError(426, "websocket_unsupported", "WebSockets are not proxied; use HTTP")
+    if request.method in ("TRACE", "TRACK"):
+        raise HttpError(405, "method_not_allowed", f"{request.method} is not proxied, since its reply would show keys")
     if not inbound.path.startswith("/") or ".." in re.split(r"[/\\;]", unquote(inbound.path)):
         raise HttpError(400, "invalid_path", "the path may not leave the upstream's base URL")

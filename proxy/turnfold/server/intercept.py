@@ -1,6 +1,8 @@
 """A request that turnfold compacts, from socket to socket."""
 
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import aiohttp
 from aiohttp import web
@@ -8,15 +10,18 @@ from aiohttp import web
 from turnfold.dialects import Dialect
 from turnfold.dialects.usage import UsageWatcher
 from turnfold.errors import HttpError
-from turnfold.pipeline.callers import Inbound
+from turnfold.pipeline.callers import Inbound, with_body_headers
 from turnfold.pipeline.exchange import Exchange
 from turnfold.pipeline.services import Services
-from turnfold.server import opening
+from turnfold.pipeline.upstreams import FAULTS
 from turnfold.server.bodies import Body
+from turnfold.server.opening import Opening, StreamOpener, is_stream, of_body
 from turnfold.server.outcome import Outcome
 from turnfold.server.relay import Relay
 
 Observer = Callable[[Outcome], None]
+
+log = logging.getLogger(__name__)
 
 
 async def intercept(
@@ -29,81 +34,87 @@ async def intercept(
     *,
     only_counts: bool,
 ) -> web.StreamResponse:
-    raw = await body.read(request)
-    encoding = request.headers.get("Content-Encoding")
-    decoded = await body.decoded(raw, encoding) if encoding else raw
-    exchange = await Exchange.open(services, dialect, inbound, decoded, only_counts=only_counts)
-    call = _Call(request, exchange, raw)
+    raw, plain = await body.read(request)
+    exchange = await Exchange.open(services, dialect, inbound, plain, only_counts=only_counts)
+    call = _Call(request, inbound, exchange, raw)
     try:
         return await call.answer()
-    except HttpError as error:
-        call.status = error.status
-        if call.relay.response is None:
-            raise
-        call.relay.break_off()
-        return call.relay.response
     finally:
         # Also when the client has left: some hang up the moment they have the last event.
-        usage = call.watcher.usage(dialect) if call.accepted else None
-        if call.accepted:
-            exchange.finish(usage)
-        for observer in () if only_counts else observers:
-            observer(Outcome(exchange, call.status, usage))
+        call.conclude(() if only_counts else observers)
 
 
 class _Call:
     """The attempts at one request. Only a refusal that turnfold can cure leads to another."""
 
-    def __init__(self, request: web.Request, exchange: Exchange, raw: bytes) -> None:
-        self._exchange, self._raw = exchange, raw
-        self.watcher = UsageWatcher()
-        self.relay = Relay(request, self.watcher.feed)
-        self.status: int | None = None
-        self.accepted = False
-        self._has_prelude = False
+    def __init__(self, request: web.Request, inbound: Inbound, exchange: Exchange, raw: bytes) -> None:
+        self._inbound, self._exchange, self._raw = inbound, exchange, raw
+        self._watcher = UsageWatcher()
+        self._relay = Relay(request, exchange.upstream, watch=self._watcher.feed)
+        self._status: int | None = None
+        self._accepted = False
 
     async def answer(self) -> web.StreamResponse:
-        refused = b""
+        try:
+            return await self._attempts()
+        except HttpError as error:
+            self._status, self._accepted = error.status, False
+            if self._relay.has_begun:
+                return self._relay.break_off()
+            raise
+
+    def conclude(self, observers: Sequence[Observer]) -> None:
+        usage = None
+        if self._accepted:
+            with _sparing_the_reply():
+                usage = self._watcher.usage(self._exchange.dialect)
+                self._exchange.finish(usage)
+        outcome = Outcome(self._exchange, self._status, usage)
+        for observer in observers:
+            with _sparing_the_reply():
+                observer(outcome)
+
+    async def _attempts(self) -> web.StreamResponse:
+        exchange, refused = self._exchange, Opening()
+        streams = StreamOpener(exchange.dialect, self._flush)
         while True:
             async with await self._send() as reply:
-                if self.relay.response is not None and not opening.is_stream(reply):
-                    # The client's stream is open, and can only be told of the refusal that it carried.
-                    await self.relay.write(refused)
-                    return self.relay.response
-                start = await self._opening(reply)
-                if not (start.refusal and await self._exchange.recover(start.refusal)):
-                    self.status, self.accepted = reply.status, reply.status == 200 and not start.refusal
-                    return await self._deliver(reply, start)
-                refused = start.held
+                try:
+                    opening = await (streams.open(reply) if is_stream(reply) else of_body(reply))
+                except FAULTS as fault:
+                    raise exchange.upstream.failure(fault) from fault
+                if opening.refusal and await exchange.recover(opening.refusal):
+                    refused = opening if opening.event else refused
+                    continue
+                self._status = reply.status
+                if self._relay.has_begun and not is_stream(reply):
+                    return await self._end_open_stream(opening, refused)
+                self._accepted = reply.status == 200 and not opening.refusal
+                return await self._relay.deliver(reply, opening, exchange.report.headers())
 
     async def _send(self) -> aiohttp.ClientResponse:
         exchange = self._exchange
-        untouched = exchange.body is exchange.received
-        if not untouched:
-            exchange.headers.popall("Content-Encoding", None)
-        return await exchange.upstream.send(
-            "POST", exchange.target, exchange.headers, self._raw if untouched else exchange.body
-        )
+        headers, body = exchange.headers, exchange.body
+        if body is exchange.received:
+            headers, body = with_body_headers(headers, self._inbound), self._raw
+        return await exchange.upstream.send("POST", exchange.target, headers, body)
 
-    async def _opening(self, reply: aiohttp.ClientResponse) -> opening.Opening:
-        async def flush(events: bytes) -> None:
-            await self.relay.start(reply, self._exchange.report.headers())
-            await self.relay.write(events)
-            self._has_prelude = self._has_prelude or b"data:" in events
+    async def _flush(self, reply: aiohttp.ClientResponse, events: bytes) -> None:
+        self._status = reply.status
+        await self._relay.start(reply, self._exchange.report.headers())
+        await self._relay.write(events)
 
-        try:
-            if opening.is_stream(reply):
-                return await opening.of_stream(reply, self._exchange.dialect, flush, has_begun=self._has_prelude)
-            return await opening.of_body(reply)
-        except (aiohttp.ClientError, TimeoutError, ConnectionError) as fault:
-            raise self._exchange.upstream.failure(fault) from fault
+    async def _end_open_stream(self, last: Opening, earlier: Opening) -> web.StreamResponse:
+        """A plain reply cannot go into a stream. An earlier attempt's event can, if it says the same."""
+        if last.refusal and earlier.refusal and last.refusal.cause == earlier.refusal.cause:
+            await self._relay.write(earlier.event)
+            return self._relay.response
+        return self._relay.break_off()
 
-    async def _deliver(self, reply: aiohttp.ClientResponse, start: opening.Opening) -> web.StreamResponse:
-        headers = self._exchange.report.headers()
-        if start.is_whole:
-            return self.relay.whole(reply, start.held, headers)
-        await self.relay.start(reply, headers)
-        await self.relay.write(start.held)
-        await self.relay.pump(reply)
-        assert self.relay.response is not None
-        return self.relay.response
+
+@contextmanager
+def _sparing_the_reply() -> Iterator[None]:
+    try:
+        yield
+    except Exception as fault:
+        log.warning("recording a reply failed", exc_info=fault)

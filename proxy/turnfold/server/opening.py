@@ -14,17 +14,22 @@ HOLD_SECONDS = 0.4
 """How long events without output are held back, in case a refusal follows them."""
 LONGEST_ERROR = 256 * 1024
 LONGEST_OPENING = 8 * 2**20
+KEEP_ALIVES = ("ping", "keepalive")
 
+_ERROR_START = re.compile(rb'\s*\{\s*"error"\s*:\s*[{"]')
+_COMMENT = re.compile(rb":[^\n]*\n(?:\r?\n)?|\r?\n")
 _EVENT_END = re.compile(rb"\n\r?\n")
-_DATA = re.compile(rb"^data: ?(.*?)\r?$", re.MULTILINE)
+_DATA = re.compile(rb"^data: ?([^\r\n]*)", re.MULTILINE)
 _TYPE = re.compile(rb'^event: ?(\S+)|"type": ?"([^"]+)"', re.MULTILINE)
 
 
 class Opening(Struct, frozen=True):
-    held: bytes
+    held: bytes = b""
     """Read from the upstream, and not yet sent to the client."""
     refusal: Refusal | None = None
     is_whole: bool = False
+    event: bytes = b""
+    """In a stream, the event that decided."""
 
 
 def is_stream(reply: aiohttp.ClientResponse) -> bool:
@@ -33,60 +38,87 @@ def is_stream(reply: aiohttp.ClientResponse) -> bool:
 
 async def of_body(reply: aiohttp.ClientResponse) -> Opening:
     """An error, or a plain reply of a known small size, is read whole. Anything else is left to flow."""
-    held, content = b"", reply.content
-    waits = reply.status >= 400 or (reply.content_length or LONGEST_ERROR) < LONGEST_ERROR
-    while not content.at_eof() and len(held) < LONGEST_ERROR and (waits or not held):
-        held += await content.readany()
-        # Some gateways send blanks to keep the connection open, and an error after them.
-        waits = waits or (held.lstrip()[:9] == b'{"error":')
-    return Opening(held, classify(reply.status, held) if content.at_eof() else None, content.at_eof())
+    content = reply.content
+    held = await content.readany()
+    is_small = (reply.content_length or LONGEST_ERROR) < LONGEST_ERROR
+    if reply.status >= 400 or is_small or _ERROR_START.match(held):
+        while not content.at_eof() and len(held) < LONGEST_ERROR:
+            held += await content.readany()
+    return Opening(held, classify(reply.status, held), is_whole=True) if content.at_eof() else Opening(held)
 
 
-async def of_stream(
-    reply: aiohttp.ClientResponse,
-    dialect: Dialect,
-    flush: Callable[[bytes], Awaitable[None]],
-    *,
-    has_begun: bool,
-) -> Opening:
-    """Read up to the first event that is an error or holds output.
+class StreamOpener:
+    """Reads each attempt's stream up to the first event that is an error or holds output.
 
-    What comes before it goes to `flush` after a short wait, and keep-alives go at once. If the client
-    already `has_begun` a stream from an earlier attempt, it is spared a second prelude.
+    Keep-alives go to `flush` at once, and a prelude such as `response.created` after a short wait. A later
+    attempt carries on the client's one stream, so it does not repeat a prelude that has been sent.
     """
-    held, pending = b"", bytearray()
-    deadline: float | None = asyncio.get_running_loop().time() + HOLD_SECONDS
-    while len(pending) < LONGEST_OPENING:
-        try:
-            async with asyncio.timeout_at(deadline) as wait:
-                chunk = await reply.content.readany()
-        except TimeoutError:
-            if not wait.expired():
-                raise
-            if pending:
+
+    def __init__(self, dialect: Dialect, flush: Callable[[aiohttp.ClientResponse, bytes], Awaitable[None]]) -> None:
+        self._preludes, self._flush = dialect.preludes, flush
+        self._sent_kinds: set[str] = set()
+
+    async def open(self, reply: aiohttp.ClientResponse) -> Opening:
+        events, held, kinds = _Events(), bytearray(), set[str]()
+        deadline: float | None = _after_hold()
+        while len(held) + len(events.rest) < LONGEST_OPENING:
+            chunk = await _read_until(reply, deadline)
+            is_due = chunk is None
+            # What never becomes an event, in a stream that only has the label of one, must not wait either.
+            if chunk == b"" or (is_due and events.rest and _kind(events.rest) not in self._preludes):
                 break
-            chunk, deadline = b"", None
-        else:
-            if not chunk:
-                break
-        searched = max(0, len(pending) - 2)
-        pending += chunk
-        while end := _EVENT_END.search(pending, searched):
-            event, searched = bytes(pending[: end.end()]), 0
-            data, kind = b"\n".join(_DATA.findall(event)), _type_of(event)
-            if not data or kind == "ping":
-                held, deadline = held + event, None
-            elif kind in dialect.preludes:
-                held += b"" if has_begun else event
-            else:
-                return Opening(held + pending, classify(200, data))
-            del pending[: end.end()]
-        if deadline is None:
-            await flush(held)
-            held = b""
-    return Opening(held + pending)
+            events.rest += chunk or b""
+            while event := events.take():
+                data, kind = b"\n".join(_DATA.findall(event)), _kind(event)
+                if not data or kind in KEEP_ALIVES:
+                    held += event
+                    is_due = True
+                elif kind not in self._preludes:
+                    return Opening(b"".join([held, event, events.rest]), classify(200, data), event=event)
+                elif kind not in self._sent_kinds:
+                    held += event
+                    kinds.add(kind)
+            if is_due or deadline is None:
+                await self._flush(reply, bytes(held))
+                held.clear()
+                self._sent_kinds |= kinds
+                deadline = _after_hold() if events.rest else None
+        return Opening(bytes(held + events.rest))
 
 
-def _type_of(event: bytes) -> str:
+class _Events:
+    """Splits a stream into events and comment lines."""
+
+    def __init__(self) -> None:
+        self.rest = bytearray()
+        self._searched = 0
+
+    def take(self) -> bytes:
+        """Empty while the next one is incomplete."""
+        end = _COMMENT.match(self.rest) or _EVENT_END.search(self.rest, self._searched)
+        if not end:
+            self._searched = max(0, len(self.rest) - 2)
+            return b""
+        event, self._searched = bytes(self.rest[: end.end()]), 0
+        del self.rest[: len(event)]
+        return event
+
+
+def _after_hold() -> float:
+    return asyncio.get_running_loop().time() + HOLD_SECONDS
+
+
+async def _read_until(reply: aiohttp.ClientResponse, deadline: float | None) -> bytes | None:
+    """None at the deadline, and empty at the end of the reply."""
+    try:
+        async with asyncio.timeout_at(deadline) as wait:
+            return await reply.content.readany()
+    except TimeoutError:
+        if wait.expired():
+            return None
+        raise
+
+
+def _kind(event: bytes | bytearray) -> str:
     found = _TYPE.search(event, 0, 200)
     return (found[1] or found[2]).decode(errors="replace") if found else ""

@@ -2,17 +2,17 @@
 
 import asyncio
 from collections.abc import AsyncIterable
-from contextlib import suppress
 
 from aiohttp import web
 
 from turnfold.dialects import CHAT
 from turnfold.dialects.reader import Envelope
 from turnfold.errors import UnknownShape
-from turnfold.pipeline import callers
-from turnfold.pipeline.callers import Inbound
+from turnfold.pipeline.callers import Inbound, upstream_headers, with_body_headers
 from turnfold.pipeline.services import Services
+from turnfold.pipeline.upstreams import FAULTS
 from turnfold.server.bodies import Body
+from turnfold.server.opening import Opening, of_body
 from turnfold.server.relay import Relay
 
 
@@ -21,17 +21,28 @@ async def pass_through(request: web.Request, inbound: Inbound, body: Body, servi
     content: bytes | AsyncIterable[bytes] | None = request.content.iter_any() if request.body_exists else None
     policy = services.policies.default
     if content and len(services.upstreams) > 1 and request.content_type == "application/json":
-        content = await body.read(request)
-        with suppress(UnknownShape):
-            policy = services.policies.for_model((await asyncio.to_thread(Envelope.open, CHAT, content)).model)
+        content, plain = await body.read(request)
+        policy = services.policies.for_model(await asyncio.to_thread(_model_in, plain))
 
     upstream = services.upstreams[policy.upstream]
-    headers = callers.upstream_headers(inbound, upstream.settings, services.settings.access)
-    if request.content_length is not None:
-        headers["Content-Length"] = str(request.content_length)
-    relay = Relay(request)
-    async with await upstream.send(request.method, upstream.target(inbound), headers, content, decode=False) as reply:
-        await relay.start(reply, {}, decoded=False)
-        await relay.pump(reply)
-    assert relay.response is not None
-    return relay.response
+    settings = upstream.settings
+    if request.method == "OPTIONS":
+        # A browser's preflight carries no key, and needs none.
+        settings = settings.model_copy(update={"api_key": None})
+    headers = with_body_headers(upstream_headers(inbound, settings, services.settings.access), inbound)
+
+    # An error that may quote the operator's key has to be read, so that the key can be masked.
+    keyed = settings.api_key is not None
+    async with await upstream.send(request.method, upstream.target(inbound), headers, content, decode=keyed) as reply:
+        try:
+            opening = await of_body(reply) if keyed and reply.status >= 400 else Opening()
+        except FAULTS as fault:
+            raise upstream.failure(fault) from fault
+        return await Relay(request, upstream, decoded=keyed).deliver(reply, opening, {})
+
+
+def _model_in(body: bytes) -> str:
+    try:
+        return Envelope.open(CHAT, body).model
+    except UnknownShape:
+        return ""

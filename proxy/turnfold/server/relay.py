@@ -1,61 +1,133 @@
 """Passes an upstream's reply on to the client as it arrives."""
 
+import asyncio
+import re
+import socket
+import struct
 from collections.abc import Callable, Mapping
 
 import aiohttp
 from aiohttp import web
 
+from turnfold.errors import ClientLeft
+from turnfold.pipeline.aiohttp_gaps import was_reset
 from turnfold.pipeline.callers import HOP_BY_HOP, end_to_end
+from turnfold.pipeline.upstreams import FAULTS, Connection
+from turnfold.server.opening import Opening, is_stream
 
-DECODED = HOP_BY_HOP | {"content-encoding", "content-length"}
-KNOWN_ENCODINGS = ("gzip", "deflate", "br", "zstd")
+UNREAD_SECONDS = 600
+"""How long a client may leave its reply unread. It holds its request's share of the buffers meanwhile."""
+SHORTEST_SECRET = 8
+"""Shorter keys, such as `EMPTY`, are placeholders that also occur as words."""
+
+_UNBLOCKED_BYTES = 16 * 1024
+_DECODED = HOP_BY_HOP | {"content-encoding", "content-length"}
+_DECODABLE = ("gzip", "deflate", "br", "zstd")
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+_UPSTREAM_HEADERS: web.RequestKey[Mapping[str, str]] = web.RequestKey("upstream_headers")
+
+
+async def drop_default_headers(request: web.Request, response: web.StreamResponse) -> None:
+    """Take back what aiohttp adds to a relayed reply."""
+    if (sent := request.get(_UPSTREAM_HEADERS)) is not None:
+        for name in ("Server", "Date", "Content-Type"):
+            if name not in sent:
+                response.headers.pop(name, None)
 
 
 class Relay:
-    """The client's side of one request."""
+    """The client's side of one request. Raises ClientLeft when there is nobody to write to."""
 
-    def __init__(self, request: web.Request, watch: Callable[[bytes], None] | None = None) -> None:
-        self._request, self._watch = request, watch
-        self.response: web.StreamResponse | None = None
+    def __init__(
+        self,
+        request: web.Request,
+        upstream: Connection,
+        *,
+        decoded: bool = True,
+        watch: Callable[[bytes], None] = lambda chunk: None,
+    ) -> None:
+        self._request, self._upstream, self._decoded, self._watch = request, upstream, decoded, watch
+        self._response: web.StreamResponse | None = None
 
-    def whole(self, reply: aiohttp.ClientResponse, body: bytes, extra: Mapping[str, str]) -> web.Response:
-        """A reply that is already complete goes out in one write."""
-        if self._watch:
-            self._watch(body)
-        return web.Response(body=body, status=reply.status, reason=reply.reason, headers=_headers(reply, extra, True))
+    @property
+    def has_begun(self) -> bool:
+        return self._response is not None
 
-    async def start(self, reply: aiohttp.ClientResponse, extra: Mapping[str, str], *, decoded: bool = True) -> None:
-        """Send the status and the headers, unless an earlier attempt's are already out."""
-        if self.response is None:
-            self.response = web.StreamResponse(
-                status=reply.status, reason=reply.reason, headers=_headers(reply, extra, decoded)
-            )
-            await self.response.prepare(self._request)
+    @property
+    def response(self) -> web.StreamResponse:
+        assert self._response is not None
+        return self._response
 
-    async def write(self, chunk: bytes) -> None:
-        assert self.response is not None
-        if self._watch:
-            self._watch(chunk)
-        await self.response.write(chunk)
-
-    async def pump(self, reply: aiohttp.ClientResponse) -> bool:
-        """Relay all that is left. False if either side broke off."""
+    async def deliver(
+        self, reply: aiohttp.ClientResponse, opening: Opening, extra: Mapping[str, str]
+    ) -> web.StreamResponse:
+        """Relay what is held of the reply, and all that follows."""
+        last = self._without_key(opening.held) if opening.refusal or reply.status >= 400 else opening.held
+        if opening.is_whole:
+            self._watch(last)
+            return web.Response(body=last, status=reply.status, reason=reply.reason, headers=self._head(reply, extra))
+        await self.start(reply, extra)
+        await self.write(last)
         try:
             while chunk := await reply.content.readany():
-                await self.write(chunk)
-        except (aiohttp.ClientError, TimeoutError, ConnectionError):
-            self.break_off()
-            return False
-        return True
+                await self.write(last := chunk)
+        except FAULTS:
+            return self.break_off()
+        return self.break_off() if _ended_early(reply, last) else self.response
 
-    def break_off(self) -> None:
+    async def start(self, reply: aiohttp.ClientResponse, extra: Mapping[str, str]) -> None:
+        """Send the status and the headers, unless an earlier attempt's are already out."""
+        if self._response is not None:
+            return
+        self._response = web.StreamResponse(status=reply.status, reason=reply.reason, headers=self._head(reply, extra))
+        try:
+            await self._response.prepare(self._request)
+        except ConnectionError:
+            raise ClientLeft from None
+
+    async def write(self, chunk: bytes) -> None:
+        self._watch(chunk)
+        if not (transport := self._request.transport):
+            raise ClientLeft
+        try:
+            # A write this small never waits, so the events of a stream are spared a timer each.
+            if transport.get_write_buffer_size() + len(chunk) < _UNBLOCKED_BYTES:
+                return await self.response.write(chunk)
+            async with asyncio.timeout(UNREAD_SECONDS):
+                await self.response.write(chunk)
+        except (ConnectionError, TimeoutError):
+            transport.abort()
+            raise ClientLeft from None
+
+    def break_off(self) -> web.StreamResponse:
         """Close without the last chunk, so that the client cannot take the reply for complete."""
-        if self._request.transport:
-            self._request.transport.close()
+        if transport := self._request.transport:
+            if self._request.version < aiohttp.HttpVersion11:
+                # Without chunks, as from nginx by default, only a reset tells a break from the end.
+                no_linger = struct.pack("ii", 1, 0)
+                transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, no_linger)
+            transport.close()
+        return self.response
+
+    def _head(self, reply: aiohttp.ClientResponse, extra: Mapping[str, str]) -> Mapping[str, str]:
+        # aiohttp reads these characters in a reply, but refuses to write them.
+        if _CONTROL.search("".join([reply.reason or "", *reply.headers, *reply.headers.values()])):
+            raise self._upstream.failure(ValueError())
+        was_decoded = self._decoded and reply.headers.get("Content-Encoding", "").lower() in _DECODABLE
+        headers = end_to_end(reply.headers, _DECODED if was_decoded else HOP_BY_HOP)
+        headers.update(extra)
+        self._request[_UPSTREAM_HEADERS] = headers
+        return headers
+
+    def _without_key(self, error: bytes) -> bytes:
+        """Some providers quote the key that they refuse. The operator's is masked, at the same length."""
+        key = self._upstream.settings.api_key
+        secret = key.get_secret_value().encode() if key else b""
+        return error.replace(secret, b"*" * len(secret)) if len(secret) >= SHORTEST_SECRET else error
 
 
-def _headers(reply: aiohttp.ClientResponse, extra: Mapping[str, str], decoded: bool) -> Mapping[str, str]:
-    was_decoded = decoded and reply.headers.get("Content-Encoding", "").lower() in KNOWN_ENCODINGS
-    headers = end_to_end(reply.headers, DECODED if was_decoded else HOP_BY_HOP)
-    headers.update(extra)
-    return headers
+def _ended_early(reply: aiohttp.ClientResponse, last: bytes) -> bool:
+    """A reply with neither a length nor chunks ends with its connection, so aiohttp finds no fault in any end."""
+    if "Content-Length" in reply.headers or "Transfer-Encoding" in reply.headers:
+        return False
+    return was_reset(reply) or (is_stream(reply) and bool(last) and not last.endswith((b"\n", b"[DONE]")))

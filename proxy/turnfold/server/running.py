@@ -16,10 +16,13 @@ from turnfold.errors import ConfigError
 from turnfold.pipeline.upstreams import LONGEST_HEADER
 from turnfold.server.app import make_app
 from turnfold.server.intercept import Observer
+from turnfold.server.relay import drop_default_headers
 from turnfold.settings.models import Settings
 from turnfold.settings.policy import Policies
 
 BACKLOG = 2048
+OPEN_FILES = 10_240
+"""Each stream holds two sockets, and the usual soft limit is 1,024 files or fewer."""
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 Result = TypeVar("Result")
@@ -30,14 +33,17 @@ async def serving(policies: Policies, observers: Sequence[Observer] = ()) -> Asy
     """Yields the proxy's origin. On leaving, new connections are refused and running requests may finish."""
     listen = policies.settings.listen
     _refuse_loop(policies.settings)
+    app = make_app(policies, observers)
+    app.on_response_prepare.append(drop_default_headers)
     runner = web.AppRunner(
-        make_app(policies, observers),
+        app,
         access_log=None,
         auto_decompress=False,
         handler_cancellation=True,
         max_field_size=LONGEST_HEADER,
         max_line_size=LONGEST_HEADER,
-        shutdown_timeout=listen.shutdown_timeout,
+        # aiohttp waits this long twice over, and takes 0 to mean for ever.
+        shutdown_timeout=max(listen.shutdown_timeout / 2, 0.001),
     )
     await runner.setup()
     try:
@@ -78,9 +84,10 @@ def run(main: Coroutine[Any, Any, Result]) -> Result:
 
     import uvloop
 
-    # Each stream holds two sockets, and the usual soft limit is 1,024 files or fewer.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240) if hard > 0 else 10_240), hard))
+    if soft != resource.RLIM_INFINITY and soft < OPEN_FILES:
+        most = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
     return uvloop.run(main)
 
 
