@@ -5,8 +5,10 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from statistics import median
+from timeit import timeit
 
 from bench.inputs import MB, ROUNDS_PER_MB, body, conversation
 from bench.rig import SMALL, provider, proxy, row
@@ -18,16 +20,12 @@ from turnfold.store.sqlite import SqliteBackend
 
 
 async def counting(quick: bool) -> None:
-    """The counters, on a short and a long text; median ms."""
-    texts = [source("short", 25), source("long", 3000 if quick else 30_000)]
-    row("", *(f"{len(text) / 1000:,.0f} KB" for text in texts))
+    """The counters, on short and long texts; median ms."""
+    sizes = [[source(f"text{number}", lines) for number in range(9)] for lines in (300, 3000 if quick else 30_000)]
+    row("", *(f"{len(texts[0]) / 1000:,.0f} KB" for texts in sizes))
     for name in ("o200k", "cl100k", "chars"):
         counter = Policies(Settings(defaults=ModelSettings(counter=name))).default.counter
-
-        async def count(text: str, counter: Callable[[str], int] = counter) -> None:
-            counter(text)
-
-        row(name, *[await _median_ms(9, count, text) for text in texts])
+        row(name, *(median(1000 * timeit(partial(counter, text), number=1) for text in texts) for texts in sizes))
 
 
 async def store(quick: bool) -> None:
@@ -37,7 +35,7 @@ async def store(quick: bool) -> None:
         with tempfile.TemporaryDirectory() as folder:
             backend = SqliteBackend(Path(folder), State().max_size)
             keys = [f"{number * 2654435761 % 2**32:032x}" for number in range(entries)]
-            puts = [await _median_ms(1, backend.put, key, bytes(300), 3600) for key in keys]
+            puts = [await _median_ms(1, backend.put, {key: bytes(300)}, 3600) for key in keys]
             gets = [await _median_ms(25, backend.get, keys[:count]) for count in (1, 500)]
             await backend.close()
         row(f"{entries:,} entries", median(puts), *gets)

@@ -117,3 +117,12 @@ def test_a_wrong_setting_is_named(saved, flag):
 
     assert result.exit_code == 1
     assert flag.removeprefix("--").replace("-", "_") in result.stderr
+
+
+async def test_what_the_proxy_captures_can_be_replayed(start_proxy, saved, tmp_path, dialect):
+    proxy = await start_proxy(budget="3k", reports={"capture_dir": tmp_path / "captures"})
+    await proxy.play(TALK, dialect)
+    await proxy.stop()
+
+    expected = figures(saved("last.json", TALK.request(dialect)), "--budget", "3k")
+    assert figures(tmp_path / "captures", "--budget", "3k") == expected

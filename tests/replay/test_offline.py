@@ -30,3 +30,13 @@ def test_a_remembered_fold_never_serves_another_conversation():
         return offline.compact(DIALECTS["chat"], body)[0]
 
     assert [sent(shared, body) for body in bodies] == [sent(Offline(load(budget=4000)), body) for body in bodies]
+
+
+def test_a_moving_cache_mark_reuses_the_fold_and_goes_out_as_the_client_set_it():
+    offline, request = Offline(load(budget=4000)), random_conversation(1).request("messages")
+    offline.compact(DIALECTS["messages"], json.dumps(request).encode())
+    request["messages"][0]["content"][0]["cache_control"] = {"type": "ephemeral"}
+
+    body, report = offline.compact(DIALECTS["messages"], json.dumps(request).encode())
+
+    assert (report.fold, body.count(b"cache_control")) == ("reused", 1)

@@ -46,6 +46,12 @@ class Fitted(Struct, frozen=True):
         return report
 
 
+class _Remembered(Struct, frozen=True):
+    made: Made
+    prefix: Sequence[Message]
+    setting: object
+
+
 class Offline:
     """Sends what a proxy with these settings would send before it has learned anything from a provider.
 
@@ -56,8 +62,7 @@ class Offline:
         self._policies = policies
         cache = MessageCache(policies.settings.limits.cache)
         self._compactors = {policy: Compactor(policy, cache) for policy in policies}
-        self._newest: Made | None = None
-        self._newest_basis: object = None
+        self._newest: _Remembered | None = None
 
     def compact(self, dialect: Dialect, body: bytes) -> tuple[bytes, Report]:
         started = time.perf_counter()
@@ -81,29 +86,35 @@ class Offline:
         for at_end in (False, True):
             last = made.counted if made else None
             if walk.pressure(last, len(messages)):
-                made = self._fold(compactor, request, compactor.locate(request, walk, last, at_end=at_end))
+                point = compactor.locate(request, walk, last, at_end=at_end)
+                made = self._fold(compactor, request, walk, point)
         if not (made and made.edits):
             return Fitted(request, policy, budget, walk, messages, made, "none")
         sent = compactor.outgoing(request, made)
         return Fitted(request, policy, budget, walk, sent, made, "reused" if made is known else "new")
 
     def _remembered(self, compactor: Compactor, request: Request, walk: Walk) -> Made | None:
-        made = self._newest
-        if made and made.point.limits == walk.limits and _basis(request, made.point) == self._newest_basis:
-            return compactor.current(request, made)
-        return None
+        newest = self._newest
+        if not newest or newest.setting != _setting(request, walk):
+            return None
+        prefix = request.history.messages[: len(newest.prefix)]
+        if prefix == newest.prefix:
+            return newest.made
+        if [message.digest for message in prefix] != [message.digest for message in newest.prefix]:
+            return None
+        # Only cache marks or the like have moved.
+        return compactor.current(request, newest.made)
 
-    def _fold(self, compactor: Compactor, request: Request, point: FoldPoint) -> Made:
+    def _fold(self, compactor: Compactor, request: Request, walk: Walk, point: FoldPoint) -> Made:
         failed = [Fallback(compactor.policy.strategy_name, NO_SUMMARISER)] if compactor.summarises else []
-        self._newest, self._newest_basis = compactor.make(request, point, "", failed), _basis(request, point)
-        return self._newest
+        made = compactor.make(request, point, "", failed)
+        self._newest = _Remembered(made, request.history.messages[: point.end], _setting(request, walk))
+        return made
 
 
-def _basis(request: Request, point: FoldPoint) -> object:
-    """What a fold was made from."""
-    envelope, history = request.envelope, request.history
-    prefix = [message.digest for message in history.messages[: point.end]]
-    return envelope.dialect, envelope.model, history.fixed, prefix
+def _setting(request: Request, walk: Walk) -> object:
+    """All that a fold depends on, other than its messages."""
+    return request.envelope.dialect, request.envelope.model, request.history.fixed, walk.limits
 
 
 def compact(

@@ -1,9 +1,10 @@
 """Reads a file's requests as the proxy would, and words what is wrong with the others."""
 
+import json
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from turnfold.dialects.reader import Request
+from turnfold.dialects.reader import Envelope, Request
 from turnfold.errors import HttpError, UnknownShape
 from turnfold.pipeline.offline import Offline
 from turnfold.replay.files import STANDARD_INPUT, BadFile, BadLine, Recorded, requests_in
@@ -34,8 +35,28 @@ def read(file: Path, offline: Offline, complain: Callable[[str], None]) -> Itera
 def _request(recorded: Recorded, offline: Offline) -> tuple[Recorded, Request] | BadLine:
     try:
         request = offline.read(recorded.dialect, recorded.body)
-    except (UnknownShape, HttpError) as fault:
+    except UnknownShape as fault:
+        return BadLine(recorded.line, _bad_message(recorded) or str(fault))
+    except HttpError as fault:
         return BadLine(recorded.line, str(fault))
     if all(message.role == "system" for message in request.history.messages):
         return BadLine(recorded.line, "it holds no message of a user or an assistant")
     return recorded, request
+
+
+def _bad_message(recorded: Recorded) -> str | None:
+    """The proxy leaves a wrong shape to the provider, so it never says where the fault lies. Here nobody else can."""
+    dialect = recorded.dialect
+    place = f"`{dialect.history_field}`"
+    try:
+        history = Envelope.open(dialect, recorded.body).fields[dialect.history_field]
+        for index, entry in enumerate(dialect.entries(history)):
+            place = f"message {index}"
+            dialect.read(json.loads(entry))
+    except UnknownShape as fault:
+        return f"{place}: {fault}"
+    except KeyError as fault:
+        return f"{place}: {printable(repr(fault.args[0]), 40)} is missing or unknown in the {dialect.name} dialect"
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return f"{place} does not have the shape that the {dialect.name} dialect needs"
+    return None
