@@ -61,6 +61,13 @@ def test_groq_streams_usage_in_a_field_of_its_own():
     assert watched(CHAT, event({"x_groq": {"usage": {"prompt_tokens": 12}}})) == Usage(input=12)
 
 
+def test_llama_cpp_streams_its_count_unasked():
+    timings = {"prompt_n": 200, "prompt_ms": 1.5, "predicted_n": 5}
+
+    assert watched(CHAT, event({"timings": timings | {"cache_n": 1000}})) == EXPECTED
+    assert watched(CHAT, event({"timings": timings})) is None, "an older build leaves out what was cached"
+
+
 def test_a_lone_surrogate_in_the_reply_does_not_hide_it(dialect, form):
     assert watched(DIALECTS[dialect], wire(dialect, form, text="\ud83d")) == EXPECTED
 

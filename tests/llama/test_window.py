@@ -47,6 +47,7 @@ async def test_a_conversation_that_overflows_directly_completes_with_no_budget_s
     assert len(figures) == ROUNDS + 1
     assert proxy.new_folds
     assert {(report.budget, report.budget_source) for report in proxy.reports} == {(3686, "upstream")}
+    assert max(each["cache_n"] + each["prompt_n"] for each in figures) <= 3686
     assert cached_share("auto", figures) > 0.85
 
 

@@ -16,10 +16,28 @@ MOST_TOKENS = 10**9
 
 # Inside a JSON string the quotes would be escaped, so a model's text cannot match.
 _USAGE = re.compile(rb'"usage"\s*:\s*(?=\{)')
+_FIGURES = re.compile(rb'"(?:usage|timings)"\s*:\s*\{')
 
 
 class _Holder(Struct):
     usage: Json | None = None
+
+
+class _Timings(Struct):
+    """llama.cpp ends every Chat stream with these, also where the client has not asked for usage."""
+
+    prompt_n: int = 0
+    predicted_n: int = 0
+    cache_n: int | None = None
+
+    def as_usage(self) -> Json:
+        if self.cache_n is None:
+            return {}
+        return {
+            "prompt_tokens": self.cache_n + self.prompt_n,
+            "completion_tokens": self.predicted_n,
+            "prompt_tokens_details": {"cached_tokens": self.cache_n},
+        }
 
 
 class _Document(_Holder):
@@ -28,6 +46,7 @@ class _Document(_Holder):
     message: _Holder | None = None
     response: _Holder | None = None
     x_groq: _Holder | None = None
+    timings: _Timings | None = None
 
 
 _DOCUMENT = msgspec.json.Decoder(_Document)
@@ -50,7 +69,7 @@ class UsageWatcher:
         documents = [seen] if seen.lstrip().startswith(b"{") else seen.splitlines()
         merged: Json = {}
         try:
-            for document in filter(_USAGE.search, documents):
+            for document in filter(_FIGURES.search, documents):
                 merged |= {key: value for key, value in _usage_in(document).items() if value}
             usage = dialect.usage(merged)
         except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
@@ -65,13 +84,14 @@ def _usage_in(document: bytes) -> Json:
     except msgspec.DecodeError:
         return _last_usage_in(document)
     holders = (whole, whole.message, whole.response, whole.x_groq)
-    return next((holder.usage for holder in holders if holder and holder.usage), {})
+    usage = next((holder.usage for holder in holders if holder and holder.usage), {})
+    return usage or (whole.timings.as_usage() if whole.timings else {})
 
 
 def _last_usage_in(piece: bytes) -> Json:
     """Of a long document only a piece is kept. The provider's usage follows the model's output."""
-    *_, last = _USAGE.finditer(piece)
     try:
+        *_, last = _USAGE.finditer(piece)
         return dict(json.JSONDecoder().raw_decode(piece[last.end() :].decode(errors="replace"))[0])
     except ValueError:
         return {}
