@@ -1,4 +1,5 @@
 import asyncio
+import io
 import os
 import re
 import signal
@@ -10,11 +11,14 @@ from msgspec.structs import replace
 from tests.support.proxy import TURNFOLD, new_session
 from turnfold.demo import tasks
 from turnfold.demo.provider import WINDOW
+from turnfold.demo.screen import Screen
 from turnfold.demo.show import show
 from turnfold.demo.stage import open_stage
-from turnfold.demo.verdict import checks
+from turnfold.demo.verdict import Check, checks
 from turnfold.dialects.base import Usage
 from turnfold.pipeline import catalogue
+
+CORRECTION = "No, keep the check: it protects us from hostile servers. Raise it to 256."
 
 
 @pytest.fixture
@@ -36,7 +40,7 @@ def test_demo_passes_its_checks_in_any_folder_and_leaves_nothing_behind(tmp_path
 
 
 @pytest.mark.parametrize(
-    ("strategy", "finding"), [("trim", "✗ The correction from round 7 is missing"), ("auto", "<past-user>\nNo, keep")]
+    ("strategy", "finding"), [("trim", "✗ The correction from round 7 is missing"), ("auto", f"\n{CORRECTION}\n")]
 )
 async def test_the_outcome_is_measured(strategy, finding, capsys):
     worked = await show(serve=False, show_fold=True, port=0, strategy=strategy)
@@ -85,3 +89,12 @@ async def test_serve_stays_open_until_it_is_stopped():
         demo.send_signal(signal.SIGINT)
 
     assert await demo.wait() == 0
+
+
+def test_output_that_is_not_utf_8_still_tells_a_pass_from_a_failure(monkeypatch):
+    output = io.TextIOWrapper(io.BytesIO(), "cp1252")
+    monkeypatch.setattr("sys.stdout", output)
+
+    Screen().verdict([Check(True, "kept"), Check(False, "lost")])
+
+    assert output.buffer.getvalue().endswith(b"  + kept\n  x lost\n")

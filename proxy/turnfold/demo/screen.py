@@ -15,6 +15,8 @@ from turnfold.demo.verdict import Check
 WIDTH = 80
 ROWS_IN_WINDOW = 4
 BARS = " ▁▂▃▄▅▆▇█"
+# On Windows, output that goes to a file or a pipe is not UTF-8.
+AS_ASCII = str.maketrans("▁▂▃▄▅▆▇█░━─│┤└▲✓✗…", "___#####.=-|++^+x~")
 LEGEND = {
     ROWS_IN_WINDOW + 2: ("  ░ the agent's history", "dim"),
     ROWS_IN_WINDOW: ("  ━ the window", "red"),
@@ -74,8 +76,9 @@ class Screen:
         self._write("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
     def _write(self, text: str) -> None:
-        encoding = self._console.encoding
-        print(text.encode(encoding, "replace").decode(encoding), flush=True)
+        if self._console.options.ascii_only:
+            text = text.translate(AS_ASCII).encode("ascii", "replace").decode()
+        print(text, flush=True)
 
 
 def _story(run: Run) -> Table:
