@@ -14,6 +14,7 @@ from turnfold.pipeline.budgets import Budget, budget_for
 from turnfold.pipeline.callers import VIA, Inbound
 from turnfold.pipeline.probe import SOURCE, TIMEOUT, Finding, Probe
 from turnfold.pipeline.services import Services, open_services
+from turnfold.pipeline.summary_line import ANTHROPIC_VERSION
 from turnfold.pipeline.upstreams import Connection, is_loopback
 from turnfold.settings.policy import Policies, Policy
 
@@ -21,7 +22,6 @@ MOST_LISTED = 8
 """Of an upstream's own list, for each entry of the settings."""
 SMALL_WINDOW = 16_000
 STORE_TIMEOUT = 5
-ANTHROPIC_VERSION = "2023-06-01"
 
 Level = Literal["fine", "warning", "wrong"]
 
