@@ -44,7 +44,7 @@ function draw() {
   show("heading", heading, conversation, selected.points.length);
   show("breakdown", breakdown, conversation, shadow);
   show("folds", folds, selected.folds, conversation.counts.folds, shadow);
-  show("chart", drawChart, selected.points, byId("chart").clientWidth, chartView.zoomed, shadow);
+  show("chart", drawChart, selected.points, Math.max(byId("chart").clientWidth, 200), chartView.zoomed, shadow);
 }
 
 function setStatus(style, text) {
@@ -77,6 +77,6 @@ addEventListener("hashchange", () => {
   chartView.cursor = null;
   poll();
 });
-addEventListener("resize", draw);
+new ResizeObserver(() => requestAnimationFrame(draw)).observe(byId("chart"));
 document.addEventListener("visibilitychange", poll);
 poll();

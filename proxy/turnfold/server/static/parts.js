@@ -23,6 +23,7 @@ const percent = formatter({ style: "percent" });
 const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 const short = (tokens) => compact(tokens).replace("K", "k");
 const counted = (count, noun) => `${exact(count)} ${noun}${count === 1 ? "" : "s"}`;
+const capitalised = (text) => text.replace(/^./, (first) => first.toUpperCase());
 const duration = (ms) => (ms < 1000 ? `${ms < 10 ? ms.toFixed(1) : Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
 /** Amounts that stand together share a `scale`, and so their number of decimals. */

@@ -20,8 +20,8 @@ function emptyState() {
     html("h2", {}, "No conversations yet"),
     html("p", "muted", "Point an agent at this proxy, with its usual key. Its first request shows up here by itself."),
     html("ul", {},
-      way("OpenAI-compatible agents", `export OPENAI_BASE_URL=${origin}/v1`),
-      way("Claude Code and Anthropic SDKs", `export ANTHROPIC_BASE_URL=${origin}`),
+      way("If the upstream is OpenAI-compatible", `export OPENAI_BASE_URL=${origin}/v1`),
+      way("If the upstream is Anthropic", `export ANTHROPIC_BASE_URL=${origin}`),
       way("No agent at hand? See it on sample data", "turnfold demo --serve")));
 }
 
@@ -51,7 +51,7 @@ const tone = (amount) => (amount < 0 ? "bad" : amount > 0 ? "good" : "");
 
 function savingsShare({ net, without_folds }) {
   const share = percent(Math.abs(net) / (without_folds || 1));
-  return `${share} ${net < 0 ? "on top of" : "of"} the input bill, net of cache misses and summaries.`;
+  return `${share} ${net < 0 ? "on top of" : "of"} the input bill, net of what folds cost.`;
 }
 
 /** What an estimate leaves out, if anything. */
@@ -73,7 +73,12 @@ function list(conversations, selected) {
       html("span", "line",
         html("span", isOver(latest) ? "bad" : "muted", fullness(latest, short)),
         money.savings?.net && html("span", tone(money.savings.net), dollars(money.savings.net)))));
-  return [html("h2", {}, "Conversations ", html("span", "muted", exact(conversations.length))), html("ul", {}, conversations.map(row))];
+  const skip = () => document.querySelector(".plot").focus();
+  return [
+    html("h2", {}, "Conversations ", html("span", "muted", exact(conversations.length))),
+    html("button", { class: "skip", "data-key": "skip", click: skip }, "Skip to the chart"),
+    html("ul", {}, conversations.map(row)),
+  ];
 }
 
 const isOver = ({ sent, budget }) => Boolean(budget) && sent > budget;
@@ -86,7 +91,7 @@ function fullness(latest, format) {
 function heading({ id, model, upstream, latest, counts }, charted) {
   const tags = [
     `strategy ${latest.strategy}`,
-    `${latest.dialect} API`,
+    `${capitalised(latest.dialect)} API`,
     upstream !== "default" && `upstream ${upstream}`,
     latest.budget && `budget from ${latest.budget_source}`,
     charted < counts.requests ? `newest ${exact(charted)} of ${counted(counts.requests, "request")}` : counted(counts.requests, "request"),
@@ -128,7 +133,7 @@ function moneyDetail({ money, counts }, shadow) {
       ["Summariser calls", shadow ? "not made" : amount(-savings.summariser)],
       ["Net", html("span", tone(savings.net), amount(savings.net)), "sum"],
     ]),
-    html("p", "muted small", `Sending every history whole ${shadow ? "costs" : "would cost"} ${amount(savings.without_folds)}. `, coverage(money, counts)),
+    html("p", "muted small", `Without folds, the input ${shadow ? "costs" : "would cost"} ${amount(savings.without_folds)}. `, coverage(money, counts)),
   ];
 }
 
@@ -155,7 +160,7 @@ function fold(card) {
 function foldFacts(card) {
   const { summariser } = card;
   const named = (prefix, figures) => Object.entries(figures).map(([name, value]) => [
-    (prefix + name.replaceAll("_", " ")).replace(/^./, (first) => first.toUpperCase()),
+    capitalised(prefix + name.replaceAll("_", " ")),
     typeof value === "boolean" ? (value ? "yes" : "no") : exact(value),
   ]);
   return [
@@ -170,9 +175,9 @@ function foldFacts(card) {
     ...named("", card.stats),
     ...(summariser ? [
       ["Summariser", summariser.model],
-      ["Its calls", `${exact(summariser.calls)} in ${duration(summariser.elapsed_ms)}`],
-      ["Its tokens", `${exact(summariser.input_tokens)} in, ${exact(summariser.output_tokens)} out`],
-      ["Its cost", summariser.cost_usd === null ? "no price known" : dollars(summariser.cost_usd)],
+      ["Summary calls", `${exact(summariser.calls)} in ${duration(summariser.elapsed_ms)}`],
+      ["Summary tokens", `${exact(summariser.input_tokens)} in, ${exact(summariser.output_tokens)} out`],
+      ["Summary cost", summariser.cost_usd === null ? "no price known" : dollars(summariser.cost_usd)],
     ] : []),
   ];
 }
