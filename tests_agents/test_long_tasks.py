@@ -127,7 +127,7 @@ async def test_openai_agents_sdk(provider, desk):
 async def test_qwen_code(provider, desk):
     script = Script(
         provider,
-        window=32_000,
+        window=30_000,
         read=lambda path: ("read_file", {"file_path": str(desk.project / path)}),
         run=lambda command: ("run_shell_command", {"command": command}),
         edit=lambda path, old, new: (
@@ -137,6 +137,6 @@ async def test_qwen_code(provider, desk):
     )
     desk.configure(desk.project / ".qwen/.env", f"OPENAI_BASE_URL={provider.url}\nOPENAI_MODEL=m\n")
 
-    run = await desk.run("qwen", "--auth-type", "openai", "--yolo", TASK, flags=budget(32_000), OPENAI_API_KEY=KEY)
+    run = await desk.run("qwen", "--auth-type", "openai", "--yolo", TASK, flags=budget(30_000), OPENAI_API_KEY=KEY)
 
     assert_finished(run, script, provider, desk)

@@ -14,6 +14,9 @@ from turnfold.transcript import Message
 Fields = Mapping[str, bytes]
 """A request's top-level fields, unparsed."""
 
+SERVER_HELD = "the history is held by the provider"
+OWN_COMPACTION = "this is the client's own compaction request"
+
 
 class Usage(Struct, frozen=True):
     """The provider's own count. `input` includes what was read from or written to its cache."""
@@ -43,6 +46,8 @@ class Dialect(ABC):
     offer_fields: tuple[str, ...] = ("tools",)
     output_fields: tuple[str, ...]
     text_type = "text"
+    prefers_strings = False
+    """Some servers take nothing but a string as content, so a string never becomes a list without need."""
     preludes: frozenset[str] = frozenset()
     """The types of stream events that come before any output."""
 

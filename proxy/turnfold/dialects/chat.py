@@ -3,18 +3,9 @@
 import re
 
 from turnfold.dialects.base import Dialect, Question, Usage, count_in
-from turnfold.dialects.content import Json, read_call, read_content, read_result, string
+from turnfold.dialects.content import ROLES, Json, opaque, read_call, read_content, read_result, string
 from turnfold.errors import SummaryFailed
-from turnfold.transcript import Message, Part, Role
-
-ROLES: dict[str, Role] = {
-    "system": "system",
-    "developer": "system",
-    "user": "user",
-    "assistant": "assistant",
-    "tool": "tool",
-    "function": "tool",
-}
+from turnfold.transcript import Message, Part
 
 # These refuse `max_tokens`, while several other providers refuse its successor.
 _OPENAI_REASONERS = re.compile(r"o\d|gpt-[5-9]")
@@ -25,15 +16,16 @@ class Chat(Dialect):
     path = "/chat/completions"
     offer_fields = ("tools", "functions", "response_format")
     output_fields = ("max_completion_tokens", "max_tokens")
+    prefers_strings = True
 
     def read(self, item: Json) -> Message:
         role = ROLES[item["role"]]
         if role == "tool":
-            call_id = item.get("tool_call_id", item.get("name"))
+            call_id = item.get("tool_call_id") or item.get("name")
             return Message(role, tuple(read_result(item.get("content"), ("content",), call_id)))
         parts = read_content(item.get("content"), ("content",))
         if role == "assistant":
-            parts += _reasoning(item) + _calls(item)
+            parts += _reasoning(item) + _refusal(item) + _calls(item)
         return Message(role, tuple(parts))
 
     def usage(self, usage: Json) -> Usage:
@@ -69,6 +61,10 @@ def _reasoning(item: Json) -> list[Part]:
         details = item.get("reasoning_details") or ()
         text = "".join(string(detail.get("text") or detail.get("summary")) for detail in details)
     return [Part("reasoning", text)] if text else []
+
+
+def _refusal(item: Json) -> list[Part]:
+    return [opaque(item["refusal"])] if item.get("refusal") else []
 
 
 def _calls(item: Json) -> list[Part]:

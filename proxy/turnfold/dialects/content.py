@@ -4,10 +4,19 @@ from typing import Any
 
 from turnfold.dialects.rawjson import as_text
 from turnfold.errors import UnknownShape
-from turnfold.transcript import JsonPath, Part
+from turnfold.transcript import JsonPath, Part, Role
 
 Json = dict[str, Any]
 
+ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "assistant": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+CACHE_MARKS = ("cache_control", "prompt_cache_breakpoint")
 TEXT_TYPES = frozenset({"text", "input_text", "output_text"})
 MEDIA_TYPES = {
     "image": "image",
@@ -77,10 +86,15 @@ def readable(value: Any) -> Any:
         return [readable(item) for item in value]
     if not isinstance(value, dict):
         return value
-    hidden = ("cache_control", "signature", "data" if value.get("type") == "base64" else "")
-    return {
-        key: readable(item) for key, item in value.items() if key not in hidden and not key.startswith("encrypted_")
-    }
+    return {key: readable(item) for key, item in value.items() if not _is_hidden(key, value)}
+
+
+def _is_hidden(key: str, holder: Json) -> bool:
+    value = holder[key]
+    if not isinstance(value, str):
+        return key in CACHE_MARKS
+    is_file = (key == "data" and holder.get("type") == "base64") or (key.endswith("url") and value.startswith("data:"))
+    return is_file or key == "signature" or key.startswith("encrypted_")
 
 
 def _is_written_out(block: Json) -> bool:

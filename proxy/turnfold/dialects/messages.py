@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from turnfold.dialects import rawjson
-from turnfold.dialects.base import Dialect, Fields, Question, Usage, count_in, is_set
-from turnfold.dialects.chat import ROLES
+from turnfold.dialects.base import OWN_COMPACTION, SERVER_HELD, Dialect, Fields, Question, Usage, count_in, is_set
 from turnfold.dialects.content import (
+    ROLES,
     Json,
     opaque,
     read_block,
@@ -17,7 +17,6 @@ from turnfold.dialects.content import (
     read_result,
     string,
 )
-from turnfold.dialects.responses import OWN_COMPACTION, SERVER_HELD
 from turnfold.errors import HttpError, SummaryFailed
 from turnfold.transcript import JsonPath, Message, Part
 
@@ -41,12 +40,17 @@ class Messages(Dialect):
     output_fields = ("max_tokens",)
 
     def read(self, item: Json) -> Message:
-        role, content = ROLES[item["role"]], item["content"]
+        # A system entry may hold settings alone.
+        role, content = ROLES[item["role"]], item.get("content") or []
         if not isinstance(content, list):
-            return Message(role, tuple(read_content(content, ("content",))))
-        parts = [part for index, block in enumerate(content) for part in _parts(block, ("content", index))]
+            content, parts = [], read_content(content, ("content",))
+        else:
+            parts = [part for index, block in enumerate(content) for part in _parts(block, ("content", index))]
+        if item.get("clear_at") == "next_user_message":
+            # Meant for one turn, so no ledger may quote it as a standing rule.
+            parts = [Part("opaque", part.text) for part in parts]
         kinds = {block["type"] for block in content}
-        loads = tuple(_referenced_tools([block for block in content if block["type"] != "tool_use"]))
+        loads = tuple(_referenced_tools([block for block in content if not block["type"].endswith("tool_use")]))
         return Message(
             role,
             tuple(parts),
@@ -66,10 +70,7 @@ class Messages(Dialect):
         return bool(found and (int(found[2]), int(found[3] or 0)) >= _BOUND_SINCE[found[1]])
 
     def usage(self, usage: Json) -> Usage:
-        read, written = (
-            count_in(usage, "cache_read_input_tokens"),
-            count_in(usage, "cache_creation_input_tokens"),
-        )
+        read, written = count_in(usage, "cache_read_input_tokens"), count_in(usage, "cache_creation_input_tokens")
         return Usage(count_in(usage, "input_tokens") + read + written, count_in(usage, "output_tokens"), read, written)
 
     def ask(self, question: Question) -> Json:
@@ -97,7 +98,7 @@ def drop_stale_thinking(body: bytes) -> bytes | None:
     """Ask the provider to drop thinking whose prefix has changed. None if thinking is switched off."""
     fields = rawjson.members(body)
     thinking = fields["thinking"] if is_set(fields, "thinking") else b'{"type":"adaptive"}'
-    if json.loads(thinking).get("type") == "disabled":
+    if not thinking.startswith(b"{") or json.loads(thinking).get("type") == "disabled":
         return None
     fields["thinking"] = rawjson.patch(thinking, {("block_binding",): b'{"prefix_mismatch_behavior":"drop_block"}'})
     return rawjson.join_object(fields)

@@ -36,7 +36,7 @@ class Envelope(Struct, frozen=True):
 
     @classmethod
     def open(cls, dialect: Dialect, body: bytes) -> "Envelope":
-        with _reading():
+        with expecting_shape():
             fields = rawjson.members(body)
             model = json.loads(fields.get("model", b"null"))
         return cls(dialect, body, fields, model if isinstance(model, str) else "")
@@ -58,7 +58,7 @@ class Request(Struct, frozen=True):
 
 
 @contextmanager
-def _reading() -> Iterator[None]:
+def expecting_shape() -> Iterator[None]:
     """Readers index straight into a client's JSON. Whatever that trips over is a shape for the provider to judge."""
     try:
         yield
@@ -101,7 +101,7 @@ class Reader:
         self._cache = cache
 
     def read(self, envelope: Envelope, headers: Mapping[str, str]) -> Request:
-        with _reading():
+        with expecting_shape():
             if reason := self.dialect.hands_off(envelope.fields, headers):
                 raise UnknownShape(reason)
             entries = self.dialect.entries(envelope.fields[self.dialect.history_field])

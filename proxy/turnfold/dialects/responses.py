@@ -1,21 +1,17 @@
 """OpenAI Responses."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from turnfold.dialects import rawjson
-from turnfold.dialects.base import Dialect, Fields, Question, Usage, count_in, is_set
-from turnfold.dialects.chat import ROLES
-from turnfold.dialects.content import Json, opaque, read_call, read_content, read_result, string
+from turnfold.dialects.base import OWN_COMPACTION, SERVER_HELD, Dialect, Fields, Question, Usage, count_in, is_set
+from turnfold.dialects.content import ROLES, Json, opaque, read_call, read_content, read_result, string
 from turnfold.errors import SummaryFailed, UnknownShape
 from turnfold.transcript import Message, Part
 
-SERVER_HELD = "the history is held by the provider"
-OWN_COMPACTION = "this is the client's own compaction request"
-
-# The provider runs these itself, and the item holds both the call and its outcome.
-HOSTED_CALLS = frozenset({"web_search_call", "file_search_call", "code_interpreter_call", "mcp_call"})
 _COMPACTION_TURN = re.compile(r'"request_kind"\s*:\s*"compaction"')
+_HANDS_OFF = {"item_reference": SERVER_HELD, "compaction_trigger": OWN_COMPACTION}
+_ARGUMENT_FIELDS = ("arguments", "input", "action", "actions", "operation", "code")
 
 
 class Responses(Dialect):
@@ -35,30 +31,15 @@ class Responses(Dialect):
 
     def read(self, item: Json) -> Message:
         kind = item.get("type") or ("message" if "role" in item else "item_reference")
-        if kind == "message":
-            return Message(ROLES[item["role"]], tuple(read_content(item["content"], ("content",))))
-        if kind == "item_reference":
-            raise UnknownShape(SERVER_HELD)
-        if kind == "compaction_trigger":
-            raise UnknownShape(OWN_COMPACTION)
-        if kind == "reasoning":
-            written = [*(item.get("summary") or ()), *(item.get("content") or ())]
-            text = "\n".join(string(block.get("text")) for block in written)
-            return Message("assistant", (Part("reasoning", text, call_id=str(item.get("id"))),))
-        if kind == "additional_tools":
-            return Message("system", (Part("offer", opaque(item.get("tools")).text),), pin="message")
-        if kind == "image_generation_call":
-            return Message("assistant", (Part("media", name="image"),))
-        if kind in HOSTED_CALLS:
-            return Message("assistant", (opaque(item),))
-        if kind.startswith(("tool_search_", "mcp_approval_")):
-            # These change which tools the model has, so they stay, and with them their other half.
-            role = "assistant" if kind.endswith(("_call", "_request")) else "tool"
-            return Message(ROLES[role], (opaque(item),), pin="round")
+        if kind in _READERS:
+            return _READERS[kind](item)
+        if kind in _HANDS_OFF:
+            raise UnknownShape(_HANDS_OFF[kind])
         if kind.endswith("_output"):
-            return Message("tool", tuple(_output(item)))
-        if (kind.endswith("_call") and "call_id" in item) or kind == "program":
-            return Message("assistant", (_call(kind, item),), waits=True)
+            return _output(item)
+        if kind.endswith("_call") and "call_id" in item:
+            return _call(item)
+        # `compaction`, `configuration_update` and whatever is new may shape all that follows.
         return Message("system", (opaque(item),), pin="message")
 
     def hands_off(self, fields: Fields, headers: Mapping[str, str]) -> str | None:
@@ -93,21 +74,90 @@ class Responses(Dialect):
         return "".join(message.text for message in output)
 
 
-def _call(kind: str, item: Json) -> Part:
-    given = (item[key] for key in ("arguments", "input", "action", "actions", "operation", "code") if key in item)
-    return read_call(item.get("call_id"), item.get("name") or kind.removesuffix("_call"), next(given, None))
+def _message(item: Json) -> Message:
+    return Message(ROLES[item["role"]], tuple(read_content(item["content"], ("content",))))
 
 
-def _output(item: Json) -> list[Part]:
-    call_id, output = item.get("call_id", item.get("id")), item.get("output")
-    if item["type"] == "computer_call_output":
-        return [Part("result", call_id=str(call_id)), Part("media", name="image")]
-    if item["type"] == "shell_call_output":
-        streams = [(index, name) for index in range(len(item["output"])) for name in ("stdout", "stderr")]
-        text = "\n".join(string(item["output"][index].get(name)) for index, name in streams)
-        paths = tuple(("output", *stream) for stream in streams)
-        failed = any((run.get("outcome") or {}).get("exit_code") for run in item["output"])
-        outcomes = opaque([run.get("outcome") for run in item["output"]])
-        return [Part("result", text, call_id=str(call_id), failed=failed, paths=paths), outcomes]
-    field = "result" if output is None and "result" in item else "output"
-    return read_result(item.get(field), (field,), call_id, failed=item.get("status") == "failed")
+def _reasoning(item: Json) -> Message:
+    written = [*(item.get("summary") or ()), *(item.get("content") or ())]
+    text = "\n".join(string(block.get("text")) for block in written)
+    return Message("assistant", (Part("reasoning", text, call_id=str(item.get("id"))),))
+
+
+def _call_id(item: Json) -> str:
+    return str(item.get("call_id") or item.get("id"))
+
+
+def _call(item: Json) -> Message:
+    arguments = next((item[key] for key in _ARGUMENT_FIELDS if key in item), None)
+    name = item.get("name") or item["type"].removesuffix("_call")
+    return Message("assistant", (read_call(_call_id(item), name, arguments),), waits=True)
+
+
+def _output(item: Json) -> Message:
+    field = "result" if item["type"] == "program_output" else "output"
+    parts = read_result(item.get(field), (field,), _call_id(item), failed=item.get("status") == "failed")
+    return Message("tool", tuple(parts))
+
+
+def _shell_output(item: Json) -> Message:
+    runs = item["output"]
+    streams = [(index, name) for index, run in enumerate(runs) for name in ("stdout", "stderr") if run.get(name)]
+    outcomes = [run.get("outcome") or {} for run in runs]
+    result = Part(
+        "result",
+        "\n".join(string(runs[index][name]) for index, name in streams),
+        call_id=_call_id(item),
+        failed=any(outcome.get("exit_code") or outcome.get("type") == "timeout" for outcome in outcomes),
+        # The last path takes an edit's text, which reads best as the first stream.
+        paths=tuple(("output", *stream) for stream in reversed(streams)),
+    )
+    return Message("tool", (result, opaque(outcomes)))
+
+
+def _screenshot(item: Json) -> Message:
+    return Message("tool", (Part("result", call_id=_call_id(item)), Part("media", name="image")))
+
+
+def _video(item: Json) -> Message:
+    clip = item["output"]
+    if not isinstance(clip, dict):
+        return _output(item)
+    media = ["image"] * len(clip.get("frames") or ()) + ["audio"] * bool(clip.get("audio"))
+    return Message("tool", (Part("result", call_id=_call_id(item)), *(Part("media", name=name) for name in media)))
+
+
+def _hosted_call(item: Json) -> Message:
+    """The provider ran it, and the item holds both the call and its outcome."""
+    if approval := item.get("approval_request_id"):
+        return Message("assistant", (Part("result", call_id=str(approval)), opaque(item)))
+    return Message("assistant", (opaque(item),))
+
+
+def _approval(item: Json) -> Message:
+    """An approved request is open until its `mcp_call`. Kept without that, it would look still to be run."""
+    denial = () if item["approve"] else (Part("result", call_id=str(item["approval_request_id"])),)
+    return Message("tool", (*denial, opaque(item)))
+
+
+def _notice(item: Json) -> Message:
+    """True for its own turn only, so it leaves with its round."""
+    return Message("system", (opaque(item),))
+
+
+_READERS: dict[str, Callable[[Json], Message]] = {
+    "message": _message,
+    "reasoning": _reasoning,
+    "additional_tools": lambda item: Message("system", (Part("offer", opaque(item["tools"]).text),), pin="message"),
+    # A search changes which tools the model has, so it stays, both halves.
+    "tool_search_call": lambda item: Message("assistant", (opaque(item),), pin="round"),
+    "tool_search_output": lambda item: Message("tool", (opaque(item),), pin="round"),
+    "image_generation_call": lambda item: Message("assistant", (Part("media", name="image"),)),
+    **dict.fromkeys(("web_search_call", "file_search_call", "code_interpreter_call", "mcp_call"), _hosted_call),
+    **dict.fromkeys(("program", "mcp_approval_request"), _call),
+    "mcp_approval_response": _approval,
+    "shell_call_output": _shell_output,
+    "computer_call_output": _screenshot,
+    "video_read_call_output": _video,
+    "current_time_reminder": _notice,
+}

@@ -2,36 +2,39 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from turnfold.dialects import rawjson
-from turnfold.dialects.content import Json
-from turnfold.dialects.reader import Reader, Request
+from turnfold.dialects.base import Dialect
+from turnfold.dialects.content import CACHE_MARKS
+from turnfold.dialects.reader import Reader, Request, expecting_shape
 from turnfold.transcript import Edits, JsonPath, Message, Part, Transcript
 
-_MARK = "cache_control"
+Mark = Mapping[JsonPath, bytes]
+"""A cache mark, as the change that puts it on a block."""
 
 
 def apply(reader: Reader, history: Transcript, edits: Edits) -> list[Message]:
     """The messages of `history` after the edits, as read back from their new JSON."""
-    text_type = reader.dialect.text_type
+    dialect, task = reader.dialect, history.task
     changes: dict[int, dict[JsonPath, bytes | None]] = defaultdict(dict)
     for place, text in edits.texts.items():
-        changes[place[0]].update(_replacement(history[place], text, text_type))
-    rewritten = {index: rawjson.patch(history.messages[index].raw, change) for index, change in changes.items()}
+        changes[place[0]].update(_replacement(history[place], text, dialect.text_type))
 
-    mark = _last_mark(history.messages[index] for index in sorted(edits.removed, reverse=True))
-    task, added = history.task, []
-    if task is not None and (edits.ledger or mark):
-        rewritten[task] = _append(rewritten.get(task, history.messages[task].raw), edits.ledger, mark, text_type)
-    elif edits.ledger:
-        added = reader.messages([_append(b'{"role":"user","content":[]}', edits.ledger, mark, text_type)])
-
-    kept = [
-        reader.messages([rewritten[index]])[0] if index in rewritten else message
-        for index, message in enumerate(history.messages)
-        if index not in edits.removed
-    ]
+    added = []
+    with expecting_shape():
+        rewritten = {index: rawjson.patch(history.messages[index].raw, change) for index, change in changes.items()}
+        mark = _inherited_mark(history, edits)
+        if task is not None and (edits.ledger or mark):
+            rewritten[task] = _append(dialect, rewritten.get(task, history.messages[task].raw), edits.ledger, mark)
+        elif edits.ledger:
+            added = reader.messages([_append(dialect, b'{"role":"user"}', edits.ledger, mark)])
+        kept = [
+            reader.messages([rewritten[index]])[0] if index in rewritten else message
+            for index, message in enumerate(history.messages)
+            if index not in edits.removed
+        ]
     return [*kept[: history.head_end], *added, *kept[history.head_end :]]
 
 
@@ -43,7 +46,8 @@ def without_thinking(reader: Reader, messages: Sequence[Message]) -> list[Messag
         if not thinking:
             stripped.append(message)
         elif len(thinking) < len(message.parts):
-            stripped += reader.messages([rawjson.patch(message.raw, dict.fromkeys(thinking))])
+            with expecting_shape():
+                stripped += reader.messages([rawjson.patch(message.raw, dict.fromkeys(thinking))])
     return stripped
 
 
@@ -59,31 +63,62 @@ def _replacement(part: Part, text: str, text_type: str) -> Mapping[JsonPath, byt
     # The last block takes the text because clients put their cache marks there. Providers refuse
     # empty text blocks, so the others go; a fixed field such as `stdout` is emptied.
     *others, last = part.paths
-    emptied = {(path[:-1] if path[-1] == "text" else path): (None if path[-1] == "text" else b'""') for path in others}
-    return {**emptied, last: rawjson.encode(text)}
+    blocks = dict.fromkeys(path[:-1] for path in others if path[-1] == "text")
+    fields = dict.fromkeys((path for path in others if path[-1] != "text"), b'""')
+    return {**blocks, **fields, last: rawjson.encode(text)}
 
 
-def _last_mark(newest_first: Iterable[Message]) -> Json | None:
-    """The newest cache mark among removed messages. It moves to the ledger, which stands in their place."""
-    for message in newest_first:
-        if _MARK.encode() in message.raw and isinstance(content := json.loads(message.raw).get("content"), list):
-            for block in reversed(content):
-                if block.get(_MARK):
-                    return dict(block[_MARK])
-    return None
+def _inherited_mark(history: Transcript, edits: Edits) -> Mark:
+    """Where marked messages are removed, the ledger that stands in their place gets a mark.
+
+    It is a copy of the first one after the task, since longer-lived marks have to come first.
+    """
+    if not any(_first_mark(history.messages[index]) for index in edits.removed):
+        return {}
+    after_task = history.messages[history.head_end if history.task is None else history.task + 1 :]
+    return next(filter(None, map(_first_mark, after_task)), {})
 
 
-def _append(message: bytes, text: str, mark: Json | None, text_type: str) -> bytes:
-    content = rawjson.members(message).get("content", b"[]")
-    is_string = content.startswith(b'"')
-    if is_string and not mark:
-        return rawjson.patch(message, {("content",): content[:-1] + rawjson.encode(f"\n\n{text}")[1:]})
-    if is_string:
-        blocks = [b'{"type":"%b","text":%b}' % (text_type.encode(), content)]
+def _first_mark(message: Message) -> Mark:
+    if not any(key.encode() in message.raw for key in CACHE_MARKS):
+        return {}
+    marks = (
+        (key, holder[key]) for holder in _blocks(json.loads(message.raw)) for key in CACHE_MARKS if holder.get(key)
+    )
+    return next(({(key,): rawjson.encode(mark)} for key, mark in marks), {})
+
+
+def _blocks(holder: Any) -> Iterator[dict[str, Any]]:
+    """A message's blocks, theirs, and the message itself, in the order in which they end."""
+    if isinstance(holder, dict):
+        inner = holder.get("content", holder.get("output"))
+        for block in inner if isinstance(inner, list) else ():
+            yield from _blocks(block)
+        yield holder
+
+
+def _append(dialect: Dialect, message: bytes, text: str, mark: Mark) -> bytes:
+    """Clients switch between a string and one marked block. Both must give the same prompt, or its prefix breaks."""
+    content = rawjson.members(message).get("content", b"null")
+    is_list = content.startswith(b"[")
+    if is_list:
+        blocks = rawjson.elements(content)
     else:
-        blocks = [] if content == b"null" else rawjson.elements(content)
-    if text:
-        blocks.append(rawjson.encode({"type": text_type, "text": text}))
-    if mark and blocks and _MARK not in rawjson.members(blocks[-1]):
-        blocks[-1] = rawjson.patch(blocks[-1], {(_MARK,): rawjson.encode(mark)})
+        blocks = [] if content in (b"null", b'""') else [_text_block(dialect, content)]
+
+    lone_text = rawjson.members(blocks[0]).get("text", b"") if len(blocks) == 1 else b""
+    if text and dialect.prefers_strings and lone_text.startswith(b'"'):
+        joined = lone_text[:-1] + rawjson.encode(f"\n\n{text}")[1:]
+        blocks = [rawjson.patch(blocks[0], {("text",): joined})]
+    elif text:
+        blocks.append(_text_block(dialect, rawjson.encode(text)))
+
+    if mark and blocks and not set(CACHE_MARKS) & set(rawjson.members(blocks[-1])):
+        blocks[-1] = rawjson.patch(blocks[-1], mark)
+    elif dialect.prefers_strings and not is_list and len(blocks) == 1:
+        return rawjson.patch(message, {("content",): rawjson.members(blocks[0])["text"]})
     return rawjson.patch(message, {("content",): rawjson.join_array(blocks)})
+
+
+def _text_block(dialect: Dialect, encoded: bytes) -> bytes:
+    return b'{"type":"%b","text":%b}' % (dialect.text_type.encode(), encoded)

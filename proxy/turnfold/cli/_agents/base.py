@@ -73,12 +73,12 @@ class Agent(ABC):
 
     def ask(self, *words: str, cwd: Path | None = None) -> tuple[str, str]:
         """What one of the agent's own commands prints: its output, and its errors."""
-        command = [Path(which(self.command[0]) or self.command[0]).absolute(), *words]
+        program = Path(which(self.command[0]) or self.command[0]).absolute()
         # Node and Bun can exit before a pipe has taken all of a long output.
         with TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
             try:
                 ended = subprocess.run(
-                    list(map(str, command)),
+                    [program, *words],
                     cwd=cwd,
                     stdin=subprocess.DEVNULL,
                     stdout=output,

@@ -49,13 +49,18 @@ class Codex(Agent):
     def _url_of_login(self) -> str:
         """A subscription is served from another host than a key. Codex is asked, since a keyring may hold either."""
         if self.env.get("CODEX_API_KEY") and {"exec", "e"} & set(self.command):
-            return OPENAI
+            return self._url_of_key()
         status = "".join(self.ask("login", "status"))
         if "using ChatGPT" in status:
             return CHATGPT
-        if "using an API key" in status:
-            return OPENAI
+        if "using an API key" in status or "API key configured" in status:
+            return self._url_of_key()
         raise self.unknown_upstream("`codex login status` shows no login")
+
+    def _url_of_key(self) -> str:
+        if self.env.get("OPENAI_BASE_URL", OPENAI).rstrip("/") not in ("", OPENAI):
+            raise self.unknown_upstream("OPENAI_BASE_URL is set, which only some versions of Codex follow")
+        return OPENAI
 
 
 def _override(assignment: str) -> files.Table:

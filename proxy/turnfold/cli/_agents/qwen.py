@@ -1,7 +1,6 @@
 """Qwen Code. An entry of `modelProviders` overrides `--openai-base-url`, which overrides all else."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 
 from turnfold.cli._agents import files
@@ -15,10 +14,13 @@ VARIABLE = "OPENAI_BASE_URL"
 class QwenCode(Agent):
     def upstreams(self) -> dict[str, str]:
         self._refuse_listed_model()
-        url = self.option(OPTION) or self._variable(VARIABLE)
-        if url := url or files.text_at(self._settings, "security", "auth", "baseUrl"):
-            return {OPTION: url}
-        raise self.unknown_upstream(f"{VARIABLE} is not set")
+        url, own = self._url(in_project=True), _settings(self._home)
+        asks_for_trust = ((own.get("security") or {}).get("folderTrust") or {}).get("enabled")
+        if asks_for_trust and url != self._url(in_project=False):
+            raise self.unknown_upstream("this folder sets a base URL, which counts only if you trust the folder")
+        if not url:
+            raise self.unknown_upstream(f"{VARIABLE} is not set")
+        return {OPTION: url}
 
     def settings_for(self, upstream: str) -> Sequence[str]:
         self._refuse_listed_model()
@@ -27,24 +29,38 @@ class QwenCode(Agent):
     def launch(self, proxies: Mapping[str, str], scratch: Path) -> Launch:
         return Launch(self.with_options(f"{OPTION}={proxies[OPTION]}/v1", replacing=OPTION))
 
+    @property
+    def _home(self) -> Path:
+        return self.folder("QWEN_HOME", ".qwen")
+
+    def _url(self, *, in_project: bool) -> str:
+        settings, variables = self._loaded(in_project=in_project)
+        url = self.option(OPTION) or files.text_at(variables, VARIABLE)
+        return url or files.text_at(settings, "security", "auth", "baseUrl")
+
     def _refuse_listed_model(self) -> None:
         """Only a file can override such an entry, and Qwen Code saves the URL of a chosen model in the user's own."""
-        model = self.option("-m", "--model") or files.text_at(self._settings, "model", "name")
-        model = model or self._variable("OPENAI_MODEL")
-        providers = self._settings.get("modelProviders") or {}
-        if any(files.text_at(entry, "id") == model for entries in providers.values() for entry in entries):
+        settings, variables = self._loaded(in_project=True)
+        model = (
+            self.option("-m", "--model") or files.text_at(settings, "model", "name") or variables.get("OPENAI_MODEL")
+        )
+        listed = (settings.get("modelProviders") or {}).values()
+        if any(files.text_at(entry, "id") == model for entries in listed for entry in entries):
             raise ConfigError(
                 f"qwen takes the base URL of {model!r} from modelProviders, which no option overrides; "
                 "run `turnfold serve`, and put its URL in that entry's baseUrl"
             )
 
-    def _variable(self, name: str) -> str:
-        folders = [*files.upwards(), Path.home()]
-        dotenvs = [folder / place for folder in folders for place in (".qwen/.env", ".env")]
-        values = (files.read(file, files.dotenv).get(name) for file in dotenvs)
-        return self.env.get(name) or next(filter(None, values), "") or files.text_at(self._settings, "env", name)
+    def _loaded(self, *, in_project: bool) -> tuple[files.Table, files.Table]:
+        """The settings and the variables."""
+        settings, dotenvs = _settings(self._home), [Path.home() / ".env", self._home / ".env"]
+        if in_project:
+            settings = files.merged([settings, _settings(Path(".qwen"))])
+            nearest_first = (folder / name for folder in files.upwards() for name in (".qwen/.env", ".env"))
+            dotenvs += [file for file in nearest_first if file.is_file()][:1]
+        layers = [settings.get("env") or {}, *(files.read(file, files.dotenv) for file in dotenvs), self.env]
+        return settings, files.merged(layers)
 
-    @cached_property
-    def _settings(self) -> files.Table:
-        folders = (self.folder("QWEN_HOME", ".qwen"), Path(".qwen"))
-        return files.merged(files.read(folder / "settings.json", files.commented_json) for folder in folders)
+
+def _settings(folder: Path) -> files.Table:
+    return files.read(folder / "settings.json", files.commented_json)

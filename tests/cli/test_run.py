@@ -1,0 +1,302 @@
+import asyncio
+import json
+import os
+import pty
+import re
+import signal
+import sys
+from asyncio.subprocess import PIPE
+from pathlib import Path
+
+import pytest
+
+from tests.support.conversations import Conversation
+from tests.support.proxy import TURNFOLD
+from turnfold.cli._agents import agent_for
+from turnfold.errors import ConfigError
+
+OWN, OTHER, PROXY = "https://own.example/v1", "https://other.example/v1", "http://127.0.0.1:1"
+OPENAI, ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com"
+
+POSTING_AGENT = """
+import json, os, sys, urllib.request
+for variable, path, body in json.load(sys.stdin):
+    headers = {"Content-Type": "application/json", **({"anthropic-version": "1"} if "messages" in path else {})}
+    urllib.request.urlopen(urllib.request.Request(os.environ[variable] + path, json.dumps(body).encode(), headers))
+print("done", sys.argv[1:], os.environ.get("NO_PROXY"))
+sys.exit(3)
+"""
+SIGNALLED_AGENT = """
+import signal
+heard = {signal.SIGINT, signal.SIGHUP, signal.SIGUSR1}
+signal.pthread_sigmask(signal.SIG_BLOCK, heard)
+print("ready", flush=True)
+while True:
+    print(signal.sigwait(heard).name, flush=True)
+"""
+ON_TERMINAL = "import os, sys; os.close(os.open(sys.argv[1], os.O_RDWR)); os.execv(sys.argv[2], sys.argv[2:])"
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    """An empty home and working folder, and no variable that names a provider."""
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    for name in [name for name in os.environ if re.search("^(OPENAI|ANTHROPIC)_|_PROXY$", name.upper())]:
+        monkeypatch.delenv(name)
+
+
+async def start(*words, before=(), **variables):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), PIPE)
+    command = (*before, *TURNFOLD, "run", *words)
+    return await asyncio.create_subprocess_exec(*command, env=os.environ | variables, start_new_session=True, **pipes)
+
+
+async def finish(process, posts=()):
+    output, errors = await process.communicate(json.dumps(posts).encode())
+    return process.returncode, output.decode(), errors.decode().splitlines()
+
+
+def save(path, content):
+    file = Path(path).expanduser()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(content if isinstance(content, str) else json.dumps(content))
+    return file
+
+
+def fake(name, answers):
+    """A program that answers its own subcommands."""
+    file = save(name, f"#!{sys.executable}\nimport sys\nprint({answers!r}[sys.argv[1]])")
+    file.chmod(0o755)
+    return f"./{name}"
+
+
+def upstreams(*command, **env):
+    return agent_for(command, env).upstreams()
+
+
+def launch(*command, **env):
+    agent = agent_for(command, env)
+    return agent.launch(dict.fromkeys(agent.upstreams(), PROXY), Path.cwd())
+
+
+async def test_each_provider_gets_its_own_requests_and_the_run_is_summed_up(provider, other_provider):
+    talk = Conversation().reads(12)
+    posts = [("OPENAI_BASE_URL", "/chat/completions", request) for request in talk.requests()]
+    posts.append(("ANTHROPIC_BASE_URL", "/v1/messages", Conversation().request("messages")))
+    urls = {"OPENAI_BASE_URL": provider.url, "ANTHROPIC_BASE_URL": other_provider.origin}
+    command = (sys.executable, "-c", POSTING_AGENT, "--budget", "own")
+    process = await start("--budget", "3000", "--", *command, HTTP_PROXY=other_provider.origin, NO_PROXY="a", **urls)
+
+    code, output, errors = await finish(process, posts)
+
+    assert (code, output) == (3, "done ['--budget', 'own'] a,127.0.0.1\n")
+    assert [seen.target for seen in provider.posts] == ["/v1/chat/completions"] * 13
+    assert [seen.target for seen in other_provider.posts] == ["/v1/messages"]
+    assert len(provider.last["messages"]) < len(talk.messages)
+    assert [line.split()[3] for line in errors[:-1]] == [f"{url}." for url in urls.values()]
+    assert re.fullmatch(r"turnfold: 14 requests, \d folds; about \S+ input tokens sent in place of .*%\)", errors[-1])
+
+
+async def test_upstream_overrides_the_variable_and_reports_go_to_their_file(provider, other_provider):
+    save("turnfold.yaml", "reports: {file: reports.jsonl}\ndefaults: {budget: 100}")
+    flags = ("--config", "turnfold.yaml", "--upstream", provider.url)
+    process = await start(*flags, sys.executable, "-c", POSTING_AGENT, OPENAI_BASE_URL=other_provider.url)
+
+    _, _, errors = await finish(process, [("OPENAI_BASE_URL", "/responses", {"model": "m", "input": "word " * 500})])
+
+    assert (len(provider.posts), other_provider.seen) == (1, [])
+    assert "turnfold: warning: a request stayed over its budget" in errors
+    assert '"fits": false' in await asyncio.to_thread(Path("reports.jsonl").read_text)
+
+
+async def test_signals_reach_the_agent_and_a_run_without_requests_warns(provider):
+    process = await start("--upstream", provider.url, "--", sys.executable, "-c", SIGNALLED_AGENT)
+    await process.stdout.readline()
+
+    for number in (signal.SIGINT, signal.SIGHUP):
+        process.send_signal(number)
+        assert await process.stdout.readline() == f"{number.name}\n".encode()
+    process.terminate()
+
+    code, _, errors = await finish(process)
+    assert code == 128 + signal.SIGTERM
+    assert errors[-1].startswith("turnfold: warning: no request came through")
+
+
+async def test_ctrl_c_reaches_the_agent_once(provider):
+    keyboard, terminal = pty.openpty()
+    command = ("--upstream", provider.url, "--", sys.executable, "-c", SIGNALLED_AGENT)
+    process = await start(*command, before=(sys.executable, "-c", ON_TERMINAL, os.ttyname(terminal)))
+    heard = [await process.stdout.readline()]
+
+    os.write(keyboard, b"\x03")
+    heard.append(await process.stdout.readline())
+    # Sent to turnfold alone, it would come out as a second one.
+    for number in (signal.SIGINT, signal.SIGUSR1):
+        process.send_signal(number)
+    heard.append(await process.stdout.readline())
+    process.terminate()
+
+    _, rest, _ = await finish(process)
+    os.close(keyboard), os.close(terminal)
+    assert (heard, rest) == ([b"ready\n", b"SIGINT\n", b"SIGUSR1\n"], "")
+
+
+async def test_missing_program_exits_as_in_a_shell():
+    assert await finish(await start("--", "no-such-agent")) == (
+        127,
+        "",
+        ["turnfold: cannot run 'no-such-agent': there is no such program"],
+    )
+
+
+def test_provider_of_an_unknown_agent_is_never_guessed():
+    with pytest.raises(ConfigError, match="Name it with --upstream"):
+        upstreams("my-agent", OPENAI_API_KEY="sk-1")
+
+
+@pytest.mark.parametrize(
+    ("url", "variables"),
+    [
+        (OWN, ["OPENAI_BASE_URL", "OPENAI_API_BASE"]),
+        (ANTHROPIC, ["ANTHROPIC_BASE_URL"]),
+        ("http://127.0.0.1:4000", ["OPENAI_BASE_URL", "OPENAI_API_BASE", "ANTHROPIC_BASE_URL"]),
+    ],
+)
+def test_named_upstream_takes_only_the_variables_that_suit_it(url, variables):
+    assert list(agent_for(["my-agent"], {}).settings_for(url)) == variables
+
+
+def claude_settings(url):
+    return {"env": {"ANTHROPIC_BASE_URL": url}}
+
+
+def test_claude_code_goes_by_its_settings_then_the_environment_then_its_default():
+    found = [upstreams("claude"), upstreams("/opt/bin/claude", ANTHROPIC_BASE_URL=OTHER)]
+    save("~/.claude/settings.json", claude_settings(OWN))
+    found += [upstreams("claude", ANTHROPIC_BASE_URL=OTHER), upstreams("claude", "--setting-sources", "project")]
+
+    assert [own["ANTHROPIC_BASE_URL"] for own in found] == [ANTHROPIC, OTHER, OWN, ANTHROPIC]
+
+
+def test_claude_code_follows_a_project_only_once_it_is_trusted():
+    save(".claude/settings.json", claude_settings(OWN))
+    with pytest.raises(ConfigError, match="not trusted"):
+        upstreams("claude")
+
+    save("~/.claude.json", {"projects": {str(Path.cwd()): {"hasTrustDialogAccepted": True}}})
+
+    assert upstreams("claude") == {"ANTHROPIC_BASE_URL": OWN}
+
+
+def test_claude_code_keeps_the_settings_of_the_command_line():
+    save("mine.json", {"model": "opus", **claude_settings(OWN)})
+
+    program, option, file, *rest = launch("claude", "--settings", "mine.json", "-p", "hi").command
+
+    assert (program, option, rest) == ("claude", "--settings", ["-p", "hi"])
+    assert json.loads(Path(file).read_text()) == {"model": "opus", **claude_settings(PROXY)}
+
+
+def test_codex_goes_by_options_then_its_profile_then_its_file():
+    providers = f'[model_providers.own]\nbase_url = "{OWN}"\n[model_providers.other]\nbase_url = "{OTHER}"'
+    save("~/.codex/config.toml", f'model_provider = "own"\n{providers}')
+    save("~/.codex/work.config.toml", 'model_provider = "other"')
+
+    assert upstreams("codex") == {"model_providers.own.base_url": OWN}
+    assert upstreams("codex", "-p", "work") == {"model_providers.other.base_url": OTHER}
+    assert launch("codex", "-c", 'model_provider="other"', "exec", "--", "-pick one").command[3:] == [
+        "exec",
+        '--config=model_provider="other"',
+        f"--config=model_providers.other.base_url={PROXY}/v1",
+        "--",
+        "-pick one",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("status", "url"),
+    [("Logged in using ChatGPT", "https://chatgpt.com/backend-api/codex"), ("API key configured - ***", OPENAI)],
+)
+def test_codex_without_a_provider_goes_by_its_login(status, url):
+    assert upstreams(fake("codex", {"login": status})) == {"openai_base_url": url}
+
+
+@pytest.mark.parametrize(("status", "env"), [("Not logged in", {}), ("API key configured", {"OPENAI_BASE_URL": OWN})])
+def test_codex_with_no_clear_provider_is_not_guessed(status, env):
+    with pytest.raises(ConfigError, match="Name it with --upstream"):
+        upstreams(fake("codex", {"login": status}), **env)
+
+
+def test_opencode_has_each_provider_pointed_whose_url_is_known():
+    urls = [("own", OTHER), ("listed", OTHER), ("openai", ""), ("google", ""), ("mixed", OWN), ("mixed", OTHER)]
+    models = [f"{name}/m\n" + json.dumps({"providerID": name, "api": {"url": url}}, indent=2) for name, url in urls]
+    config = {"model": "own/m", "provider": {"own": {"options": {"baseURL": OWN}}}}
+    opencode = fake("opencode", {"models": "\n".join(models), "debug": json.dumps(config)})
+
+    inline = launch(opencode, OPENCODE_CONFIG_CONTENT='{"theme": "dark"} // mine').env["OPENCODE_CONFIG_CONTENT"]
+
+    assert upstreams(opencode) == {"own": OWN, "listed": OTHER, "openai": OPENAI}
+    pointed = dict.fromkeys(("own", "listed", "openai"), {"options": {"baseURL": f"{PROXY}/v1"}})
+    assert json.loads(inline) == {"theme": "dark", "provider": pointed}
+    assert agent_for([opencode], {}).settings_for(OTHER) == ["own"]
+    assert agent_for([opencode, "run", "-m", "listed/a/b"], {}).settings_for(OTHER) == ["listed"]
+
+
+def test_aider_goes_by_options_then_its_files_then_the_environment():
+    found = [upstreams("aider"), upstreams("aider", OPENAI_API_BASE=OTHER)]
+    save(".env", f'export OPENAI_API_BASE="{OWN}"  # mine\n# OPENAI_API_BASE={OTHER}')
+    found += [upstreams("aider", OPENAI_API_BASE=OTHER), upstreams("aider", f"--openai-api-base={OTHER}")]
+
+    assert [own["OPENAI_BASE_URL"] for own in found] == [OPENAI, OTHER, OWN, OTHER]
+
+
+def test_aider_keeps_the_variables_that_its_file_sets():
+    save("~/.aider.conf.yml", "set-env: [ORG=mine]")
+
+    assert launch("aider").command[1:3] == ["--set-env=ORG=mine", f"--set-env=OPENAI_BASE_URL={PROXY}/v1"]
+
+
+def test_qwen_code_has_its_option_replaced():
+    assert launch("qwen", "--openai-base-url", OWN, "hi").command == ["qwen", "hi", f"--openai-base-url={PROXY}/v1"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "problem"),
+    [
+        ({"model": {"name": "m"}, "modelProviders": {"openai": [{"id": "m"}]}}, "turnfold serve"),
+        ({"security": {"folderTrust": {"enabled": True}}}, "if you trust the folder"),
+    ],
+)
+def test_qwen_code_is_not_started_where_it_might_use_another_url(settings, problem):
+    save("~/.qwen/settings.json", settings)
+    save(".env", f"OPENAI_BASE_URL={OWN}")
+
+    with pytest.raises(ConfigError, match=problem):
+        upstreams("qwen")
+
+
+FILES = [
+    ("claude", "~/.claude/settings.json", json.dumps(claude_settings(OWN), indent=1)),
+    ("codex", "~/.codex/config.toml", f'openai_base_url = "{OWN}"\n'),
+    ("aider", ".aider.conf.yml", f"openai-api-base: {OWN}\n"),
+    ("qwen", ".env", f"OPENAI_BASE_URL={OWN}\n"),
+    ("qwen", "~/.qwen/settings.json", '// mine\n{"security": {"auth": {"baseUrl": "' + OWN + '"}}}'),
+]
+
+
+@pytest.mark.parametrize(("agent", "path", "content"), FILES)
+def test_file_with_a_byte_order_mark_and_crlf_reads_the_same(agent, path, content):
+    save(path, "\ufeff" + content.replace("\n", "\r\n"))
+
+    assert OWN in upstreams(agent).values()
+
+
+@pytest.mark.parametrize(("agent", "path"), [file[:2] for file in FILES if file[1] != ".env"])
+def test_broken_file_is_named_and_not_quoted(agent, path):
+    save(path, '{"key": "sk-secret" ]')
+
+    with pytest.raises(ConfigError, match=f"{Path(path).name}: the agent's settings here are not well-formed$"):
+        upstreams(agent)
