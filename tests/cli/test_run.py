@@ -239,7 +239,7 @@ def test_opencode_has_each_provider_pointed_whose_url_is_known():
     inline = launch(opencode, OPENCODE_CONFIG_CONTENT='{"theme": "dark"} // mine').env["OPENCODE_CONFIG_CONTENT"]
 
     assert upstreams(opencode) == {"own": OWN, "listed": OTHER, "openai": OPENAI}
-    pointed = dict.fromkeys(("own", "listed", "openai"), {"options": {"baseURL": f"{PROXY}/v1"}})
+    pointed = {name: {"options": {"baseURL": f"{PROXY}/v1"}} for name in ("own", "listed", "openai")}
     assert json.loads(inline) == {"theme": "dark", "provider": pointed}
     assert agent_for([opencode], {}).settings_for(OTHER) == ["own"]
     assert agent_for([opencode, "run", "-m", "listed/a/b"], {}).settings_for(OTHER) == ["listed"]

@@ -84,7 +84,7 @@ def test_ciphertext_and_pictures_are_not_counted_as_text(items, tokens):
 def test_every_kind_of_call_stays_or_goes_with_its_output(items):
     request, outcomes = responses_request(*read_items(range(9)), *items, *read_items([9])), set()
 
-    for budget in (700, 1500, 2300, 3100, 3900):
+    for budget in (400, 1500, 2700, 3900):
         sent = folded(request, "responses", budget, strategy="trim", compact_to=0.9)
         outcomes.add(tuple(item["type"] for item in sent["input"] if item.get("call_id") == "own"))
 
