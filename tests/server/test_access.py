@@ -193,3 +193,12 @@ async def test_preflight_of_an_allowed_page_goes_on_without_a_key(team, provider
 
     assert (response.status, response.headers["Access-Control-Allow-Origin"]) == (204, "*")
     assert [keys_in(seen) for seen in provider.seen] == [{}]
+
+
+async def test_admin_token_reaches_no_upstream(start_proxy, provider):
+    proxy = await start_proxy(access={"admin_token": "sesame"})
+
+    for authorization in ("Bearer sesame", "Basic " + base64.b64encode(b"anyone:sesame").decode(), "Bearer sk-own"):
+        await proxy.session.get(f"{proxy.url}/models", headers={"Authorization": authorization})
+
+    assert [seen.headers.get("Authorization") for seen in provider.seen] == [None, None, "Bearer sk-own"]

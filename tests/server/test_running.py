@@ -7,7 +7,7 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from tests.server.wire import CHUNKED_STREAM, EVENT, HELLO, Wire, chunk, connection, until
+from tests.server.wire import CHAT, CHUNKED_STREAM, EVENT, HELLO, HELLO_BYTES, Wire, chunk, connection, head, until
 from tests.support.proxy import KEY, Client, new_session, proxy_process
 from turnfold.errors import ConfigError
 from turnfold.server.running import serving
@@ -60,6 +60,23 @@ async def test_second_signal_stops_at_once(provider, tmp_path):
         assert await asyncio.wait_for(process.wait(), 30) == -signal.SIGINT
         with pytest.raises(aiohttp.ClientPayloadError):
             await response.read()
+
+
+@pytest.mark.parametrize("path", [CHAT, "/v1/files"])
+async def test_request_that_is_still_arriving_may_finish(start_proxy, provider, path):
+    proxy = await start_proxy(budget=2000, listen={"port": 0})
+    async with connection(proxy) as (reader, writer):
+        writer.write(head(f"POST {path} HTTP/1.1", "Expect: 100-continue", length=len(HELLO_BYTES)))
+        await reader.readuntil(b"\r\n\r\n")
+
+        stopping = asyncio.create_task(proxy.stop())
+        with pytest.raises((ConnectionRefusedError, ConnectionResetError)):
+            await until_refused(proxy)
+        writer.write(HELLO_BYTES)
+        await reader.read()
+
+    await stopping
+    assert [seen.body for seen in provider.seen] == [HELLO_BYTES]
 
 
 @pytest.mark.parametrize("seconds", [0, 0.05])

@@ -1,5 +1,6 @@
 """Who sent a request, and with which headers it goes on."""
 
+import base64
 import hashlib
 import hmac
 import secrets
@@ -53,11 +54,19 @@ def end_to_end(headers: Mapping[str, str], dropped: frozenset[str]) -> CIMultiDi
 def upstream_headers(inbound: Inbound, upstream: Upstream, access: Access) -> CIMultiDict[str]:
     """Headers that suit any body. Raises HttpError if the caller may not use this upstream."""
     headers = end_to_end(inbound.headers, NOT_FORWARDED)
-    if not access.client_keys:
-        return headers
+    if access.client_keys:
+        headers = _without_client_keys(headers, inbound.query, upstream, access)
+    if is_admin(headers, access):
+        # A browser that was asked for the admin token sends it to other paths as well.
+        del headers["Authorization"]
+    return headers
+
+
+def _without_client_keys(headers: CIMultiDict[str], query: str, upstream: Upstream, access: Access) -> CIMultiDict[str]:
+    """The operator's key takes their place, where the upstream has one."""
     # A set compares salted hashes, so the time of a look-up tells nothing about a key.
     client_keys = {key.get_secret_value() for key in access.client_keys}
-    if any(value in client_keys for _, value in parse_qsl(inbound.query)):
+    if any(value in client_keys for _, value in parse_qsl(query)):
         raise HttpError(400, "key_in_url", "a client key goes in a header; in the URL it would reach the upstream")
 
     # A client key unlocks the operator's key, so no upstream gets to see it, in whichever header it stands.
@@ -93,6 +102,19 @@ def _keyed(headers: Mapping[str, str], name: str, key: str | None) -> CIMultiDic
 def _credential(value: str) -> str:
     scheme, _, rest = value.partition(" ")
     return (rest if scheme.lower() == "bearer" else value).strip()
+
+
+def is_admin(headers: Mapping[str, str], access: Access) -> bool:
+    """Whether the request holds the admin token, as a bearer token or as a password."""
+    if not access.admin_token:
+        return False
+    scheme, _, given = headers.get("Authorization", "").partition(" ")
+    if scheme.lower() == "basic":
+        try:
+            given = base64.b64decode(given).decode(errors="replace").partition(":")[2]
+        except ValueError:
+            return False
+    return same_secret(given.strip(), access.admin_token.get_secret_value())
 
 
 def same_secret(given: str, expected: str) -> bool:

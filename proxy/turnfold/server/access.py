@@ -1,6 +1,5 @@
 """Keeps web pages away from the proxy, and strangers away from its dashboard and metrics."""
 
-import base64
 import ipaddress
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -9,7 +8,7 @@ from functools import lru_cache
 from aiohttp import web
 
 from turnfold.errors import HttpError
-from turnfold.pipeline.callers import same_secret
+from turnfold.pipeline.callers import is_admin
 from turnfold.pipeline.upstreams import is_loopback
 from turnfold.settings.models import Settings
 
@@ -39,13 +38,13 @@ class Gate:
 
     def check_admin(self, request: web.Request) -> None:
         """Refuse all but the holder of the admin token and the users of this machine."""
-        headers, token = request.headers, self._access.admin_token
+        headers = request.headers
         forwarded = any(name.lower().startswith(FORWARDING_HEADERS) for name in headers)
         if self._on_loopback and is_loopback(_host_name(headers.get("Host", ""))) and not forwarded:
             return
-        if not token:
+        if not self._access.admin_token:
             raise HttpError(403, "admin_token_unset", "from here this needs a token; set access.admin_token")
-        if not same_secret(_presented_token(headers.get("Authorization", "")), token.get_secret_value()):
+        if not is_admin(headers, self._access):
             raise HttpError(401, "admin_token_needed", "send the admin token, as a bearer token or as the password")
 
 
@@ -83,13 +82,3 @@ def _is_private(host: str) -> bool:
     except ValueError:
         return "." not in host or host.endswith(PRIVATE_SUFFIXES)
     return True
-
-
-def _presented_token(authorization: str) -> str:
-    scheme, _, value = authorization.partition(" ")
-    if scheme.lower() != "basic":
-        return value.strip()
-    try:
-        return base64.b64decode(value).decode(errors="replace").partition(":")[2]
-    except ValueError:
-        return ""

@@ -4,6 +4,7 @@ import asyncio
 import sys
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
@@ -32,39 +33,49 @@ DECOMPRESSORS: dict[str, Callable[[], Any]] = {
 
 
 class Buffers:
-    """Counts the bytes of all the bodies that are held at the moment."""
+    """Keeps count of the bodies of all the requests that are under way."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.held = 0
+        self.bodies: set[Body] = set()
         # What a body unpacks to is only counted afterwards, so few may be at it together.
         self.unpacking = asyncio.Semaphore(2)
+
+    async def until_arrived(self, seconds: float) -> None:
+        """Give the uploads that have begun some time to end."""
+        ends = [body.request.content.wait_eof() for body in self.bodies]
+        with suppress(TimeoutError):
+            await asyncio.wait_for(asyncio.gather(*ends, return_exceptions=True), min(seconds, STALL_SECONDS))
 
 
 class Body:
     """One request's share of the buffers, given back on leaving the block."""
 
-    def __init__(self, buffers: Buffers) -> None:
+    def __init__(self, request: web.Request, buffers: Buffers) -> None:
+        self.request = request
         self._buffers = buffers
         self._limits = buffers.limits
         self._held = 0
 
     def __enter__(self) -> Self:
+        self._buffers.bodies.add(self)
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._buffers.bodies.remove(self)
         self._buffers.held -= self._held
 
-    async def read(self, request: web.Request) -> tuple[bytes, bytes]:
+    async def read(self) -> tuple[bytes, bytes]:
         """The body as it came, and decompressed. In an unknown encoding the two are the same, and unreadable."""
-        self._check_size(request.content_length or 0)
+        self._check_size(self.request.content_length or 0)
         try:
-            raw = await self._receive(request)
+            raw = await self._receive()
         except web.RequestPayloadError:
             raise HttpError(400, "broken_body", "the request's body broke off") from None
         except TimeoutError:
             raise HttpError(408, "upload_stalled", "the request's body stalled or came too slowly") from None
-        encoding = request.headers.get("Content-Encoding", "").lower()
+        encoding = self.request.headers.get("Content-Encoding", "").lower()
         if encoding not in DECOMPRESSORS:
             return raw, raw
         async with self._buffers.unpacking:
@@ -73,8 +84,8 @@ class Body:
         self._hold(plain)
         return raw, plain
 
-    async def _receive(self, request: web.Request) -> bytes:
-        content, now = request.content, asyncio.get_running_loop().time
+    async def _receive(self) -> bytes:
+        content, now = self.request.content, asyncio.get_running_loop().time
         chunks, latest = [], now() + UPLOAD_SECONDS
         while not content.at_eof():
             if not (chunk := content.read_nowait()):

@@ -28,7 +28,6 @@ _ADVICE = {
     "overloaded": {"Retry-After": "1"},
     # SDKs retry every 5xx unless told otherwise, and a loop would only go round again.
     "proxy_loop": {"X-Should-Retry": "false"},
-    "admin_token_needed": {"WWW-Authenticate": 'Basic realm="turnfold"'},
 }
 
 
@@ -42,7 +41,7 @@ async def forward(
     try:
         gate.check_page(request)
         _check_way(request, inbound)
-        with Body(buffers) as body:
+        with Body(request, buffers) as body:
             if endpoint and request.method == "POST":
                 only_counts = inbound.path.rstrip("/").endswith("_tokens")
                 return await intercept(request, inbound, body, dialect, services, observers, only_counts=only_counts)

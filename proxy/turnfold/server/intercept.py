@@ -34,7 +34,7 @@ async def intercept(
     *,
     only_counts: bool,
 ) -> web.StreamResponse:
-    raw, plain = await body.read(request)
+    raw, plain = await body.read()
     exchange = await Exchange.open(services, dialect, inbound, plain, only_counts=only_counts)
     call = _Call(request, inbound, exchange, raw)
     try:

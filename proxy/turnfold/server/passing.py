@@ -21,7 +21,7 @@ async def pass_through(request: web.Request, inbound: Inbound, body: Body, servi
     content: bytes | AsyncIterable[bytes] | None = request.content.iter_any() if request.body_exists else None
     policy = services.policies.default
     if content and len(services.upstreams) > 1 and request.content_type == "application/json":
-        content, plain = await body.read(request)
+        content, plain = await body.read()
         policy = services.policies.for_model(await asyncio.to_thread(_model_in, plain))
 
     upstream = services.upstreams[policy.upstream]

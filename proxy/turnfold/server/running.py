@@ -14,7 +14,7 @@ from yarl import URL
 
 from turnfold.errors import ConfigError
 from turnfold.pipeline.upstreams import LONGEST_HEADER
-from turnfold.server.app import make_app
+from turnfold.server.app import BUFFERS, make_app
 from turnfold.server.intercept import Observer
 from turnfold.server.relay import drop_default_headers
 from turnfold.settings.models import Settings
@@ -54,6 +54,10 @@ async def serving(policies: Policies, observers: Sequence[Observer] = ()) -> Asy
             raise ConfigError(f"cannot listen on {listen.host}:{listen.port}: {cause}; try --port or --host") from None
         yield str(URL.build(scheme="http", host=listen.host, port=runner.addresses[0][1]))
     finally:
+        for site in runner.sites:
+            await site.stop()
+        # Once aiohttp is told to stop, it ignores the rest of a request that is still arriving.
+        await app[BUFFERS].until_arrived(listen.shutdown_timeout)
         await runner.cleanup()
 
 
