@@ -54,7 +54,7 @@ def end_to_end(headers: Mapping[str, str], dropped: frozenset[str]) -> CIMultiDi
 def upstream_headers(inbound: Inbound, upstream: Upstream, access: Access) -> CIMultiDict[str]:
     """Headers that suit any body. Raises HttpError if the caller may not use this upstream."""
     headers = end_to_end(inbound.headers, NOT_FORWARDED)
-    if access.client_keys:
+    if access.client_keys or upstream.api_key:
         headers = _without_client_keys(headers, inbound.query, upstream, access)
     if is_admin(headers, access):
         # A browser that was asked for the admin token sends it to other paths as well.
