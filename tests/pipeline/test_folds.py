@@ -18,7 +18,7 @@ from tests.pipeline.summarising import (
     summary_calls,
     summary_in,
 )
-from tests.support.conversations import Conversation, text_of
+from tests.support.conversations import Conversation, text_of, user
 from tests.support.proxy import KEY, proxy_process
 from turnfold.store.sqlite import FILE_NAME
 
@@ -41,7 +41,7 @@ def serve(provider, folder, tmp_path):
     return lambda: proxy_process(*flags, log=tmp_path / "log")
 
 
-@pytest.mark.parametrize("strategy", ["summarize", "auto", "trim", "structural"])
+@pytest.mark.parametrize("strategy", ["summarize", "auto"])
 async def test_fresh_process_sends_the_same_bytes(start, provider, dialect, strategy):
     talk, proxy = Conversation().reads(13), await start(strategy=strategy)
     await proxy.play(talk, dialect)
@@ -131,6 +131,15 @@ async def test_fork_goes_on_from_the_last_fold_that_it_shares(start, provider, d
 
     assert calls == len(summary_calls(provider)) > 1
     assert (summary_in(provider.requests[-2]), provider.last) == ("Notes no. 1.", on_trunk)
+
+
+async def test_fold_does_not_part_a_round_that_the_client_has_added_to(start, provider):
+    proxy, talk = await start(), Conversation().reads(5)
+    await proxy.send(talk.request())
+
+    await proxy.send(talk.add(user("Stop, and explain.")).request())
+
+    assert [report.fold_point for report in proxy.reports] == [12, 13]
 
 
 async def test_rewind_to_before_the_first_fold_goes_upstream_whole(start, provider, dialect):

@@ -19,7 +19,7 @@ from turnfold.reports.report import Fallback, SummariserUse
 from turnfold.store import Store
 
 MADE_BYTES = 48 * 2**20
-MOST_UNREPORTED = 1024
+MOST_CONVERSATIONS = 4096
 POLL_SECONDS = 0.1
 
 
@@ -62,13 +62,14 @@ class Folds:
         self._store = store
         self._made: LRUCache[_Filed, Made] = LRUCache(MADE_BYTES, _footprint)
         self._making: dict[tuple[str, FoldPoint], asyncio.Task[_Filed]] = {}
+        self._ends: LRUCache[str, int] = LRUCache(MOST_CONVERSATIONS)
         # The client that caused a fold may have left, so its report goes with the first request that uses it.
-        self._unreported: LRUCache[str, SummariserUse | None] = LRUCache(MOST_UNREPORTED)
+        self._unreported: LRUCache[str, SummariserUse | None] = LRUCache(MOST_CONVERSATIONS)
 
     async def find(self, job: Job) -> Found | None:
         if not (job.has_folded or job.outgrows(None)):
             return None
-        last = await self._newest(job, thorough=False)
+        last = await self._furthest(job) or await self._newest(job, thorough=False)
         if last and not job.outgrows(last.record):
             return await self._found(job, last)
         last = await self._newest(job, thorough=True)
@@ -88,6 +89,13 @@ class Folds:
         for making in self._making.values():
             making.cancel()
         await asyncio.gather(*self._making.values(), return_exceptions=True)
+
+    async def _furthest(self, job: Job) -> _Filed | None:
+        """The short way for a process that runs alone: most requests go on from the furthest fold that it has used."""
+        end, history = self._ends.get(job.keys.conversation), job.request.history
+        if self._store.backend.shared or not end or end not in history.request_ends:
+            return None
+        return await self._first(job.keys.folds([end]), [end], thorough=False)
 
     async def _newest(self, job: Job, *, thorough: bool) -> _Filed | None:
         """A fold that still fits lies within a budget's worth of the end, which is all that the quick look covers."""
@@ -110,6 +118,8 @@ class Folds:
             made = self._keep(fold, await asyncio.to_thread(_make, job, fold.record))
         elif not job.compactor.is_current(job.request, made):
             made = self._keep(fold, await asyncio.to_thread(job.compactor.current, job.request, made))
+        if fold.record.point.end > self._ends.get(job.keys.conversation, 0):
+            self._ends[job.keys.conversation] = fold.record.point.end
         if fold.key in self._unreported:
             return Found(made, is_new=True, summariser=self._unreported.pop(fold.key))
         return Found(made)

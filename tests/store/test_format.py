@@ -1,0 +1,65 @@
+"""Every release opens a store of format 1, and finds its records under the same keys.
+
+If a test here fails, a change would cost users their summaries. Mend the change, and leave the dump as it is.
+"""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from tests.pipeline.summarising import summary_calls, summary_in
+from tests.support.conversations import Conversation
+from turnfold.pipeline.memory import Keys
+from turnfold.reports.report import Fallback
+
+DUMP = Path(__file__).with_name("format-1.sql")
+
+
+def conversation(task="Make the build pass."):
+    talk = Conversation(task=task, rules="You are a coding agent.", model="m", tools=[])
+    for number in range(6):
+        talk.run(f"make part{number}", f"part {number} is built\n" * 80, call_id=f"call_{number}")
+    return talk.turn("Go on.", after="Done.")
+
+
+@pytest.fixture
+def start(start_proxy, provider, folder, monkeypatch):
+    """Keys hold the upstream's URL, and the provider's port differs from run to run."""
+    make = Keys.__init__
+
+    def with_fixed_url(self, caller, url, *rest):
+        make(self, caller, url.replace(provider.origin, "https://provider.example"), *rest)
+
+    monkeypatch.setattr(Keys, "__init__", with_fixed_url)
+    return lambda budget: start_proxy(strategy="summarize", budget=budget, state={"dir": folder})
+
+
+@pytest.fixture
+async def proxy(start, folder):
+    """Under its budget nothing would fold, were it not for the store."""
+    folder.mkdir()
+    with closing(sqlite3.connect(folder / "turnfold.sqlite3")) as db:
+        db.executescript(DUMP.read_text())
+    return await start(100_000)
+
+
+async def test_summary_is_found(proxy, provider, dialect):
+    await proxy.send(conversation().request(dialect), dialect, key="sk-format-1")
+
+    assert (summary_in(provider.last), summary_calls(provider)) == ("Parts 0 to 4 are built.", [])
+    assert (proxy.report.fold, proxy.report.fits) == ("reused", True)
+
+
+async def test_failure_is_found(proxy):
+    await proxy.send(conversation("Make the tests pass.").request(), key="sk-format-1")
+
+    assert (proxy.report.fold, proxy.report.strategy) == ("reused", "auto")
+    assert proxy.report.fallbacks == (Fallback("summarize", "the summary was empty"),)
+
+
+async def test_calibration_of_the_model_is_found(proxy):
+    await proxy.send(conversation("A new task.").request(), key="sk-format-1")
+
+    assert proxy.report.calibration == pytest.approx(1.2, abs=0.05)
