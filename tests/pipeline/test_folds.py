@@ -134,12 +134,12 @@ async def test_fork_goes_on_from_the_last_fold_that_it_shares(start, provider, d
 
 
 async def test_fold_does_not_part_a_round_that_the_client_has_added_to(start, provider):
-    proxy, talk = await start(), Conversation().reads(5)
+    proxy, talk = await start(), Conversation().reads(6)
     await proxy.send(talk.request())
 
     await proxy.send(talk.add(user("Stop, and explain.")).request())
 
-    assert [report.fold_point for report in proxy.reports] == [12, 13]
+    assert [report.fold_point for report in proxy.reports] == [14, 15]
 
 
 async def test_rewind_to_before_the_first_fold_goes_upstream_whole(start, provider, dialect):

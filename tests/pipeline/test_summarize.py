@@ -52,9 +52,9 @@ async def test_summary_stands_beside_the_persons_words_and_exact_names(start, pr
 
 
 async def test_200_rounds_make_one_call_a_fold_and_none_in_between(start, provider, dialect):
-    proxy, calls = await start(budget=2000), []
+    proxy, calls = await start(), []
 
-    for request in Conversation().reads(200, lines=6).requests(dialect):
+    for request in Conversation().reads(200, lines=12).requests(dialect):
         before = len(provider.posts)
         assert (await proxy.send(request, dialect)).status == 200
         calls.append(len(provider.posts) - before - 1)

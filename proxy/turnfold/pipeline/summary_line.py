@@ -13,22 +13,20 @@ from multidict import CIMultiDict
 
 from turnfold.dialects import CHAT, DIALECTS, MESSAGES, Dialect
 from turnfold.engine.strategies.summarize import SummarizeOptions
-from turnfold.errors import HttpError, SummaryFailed
+from turnfold.errors import SummaryFailed
 from turnfold.pipeline import callers
 from turnfold.pipeline.budgets import Budget, budget_for
 from turnfold.pipeline.callers import Inbound
 from turnfold.pipeline.services import Services
 from turnfold.pipeline.summariser import Line
 from turnfold.pipeline.upstreams import Connection, is_loopback
-from turnfold.settings.models import Settings, Upstream
+from turnfold.settings.models import Settings
 
 ANTHROPIC_VERSION = "2023-06-01"
 UNCALIBRATED = 1.25
 """Another model's count is not known, and can be this many times the counter's."""
 # These tell of the client's own request, and would be false for another.
-NOT_REUSED = frozenset(
-    {"content-encoding", "content-digest", "content-md5", "accept-encoding", "idempotency-key", "x-codex-turn-metadata"}
-)
+NOT_REUSED = frozenset({"accept-encoding", "idempotency-key", "x-codex-turn-metadata"})
 
 _DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+")
 
@@ -46,10 +44,12 @@ async def line_for(
     if is_own and not options.api_key:
         headers = CIMultiDict([item for item in own.headers.items() if item[0].lower() not in NOT_REUSED])
     else:
-        key = _operator_key(services.settings, options, upstream.settings, own, inbound)
+        key = options.api_key or upstream.settings.api_key
+        if key and not _is_let_in(services.settings, own, inbound):
+            raise SummaryFailed("the summariser's key is only for callers with one of access.client_keys")
         # On the request's own upstream, the caller's choice shows which header that provider reads.
         like = own.headers if is_own and dialect is own.dialect else {}
-        headers = _fresh_headers(dialect, key, like)
+        headers = _fresh_headers(dialect, key.get_secret_value().strip() if key else None, like)
     headers.update({"Content-Type": "application/json", "Accept": "application/json"})
     if dialect is MESSAGES:
         headers.setdefault("anthropic-version", ANTHROPIC_VERSION)
@@ -61,22 +61,17 @@ async def line_for(
     return replace(line, budget=await _budget(services, options, upstream, model, headers, caller))
 
 
-def _operator_key(
-    settings: Settings, options: SummarizeOptions, upstream: Upstream, own: Line, inbound: Inbound | None
-) -> str | None:
-    """The summary comes before the provider has seen the caller's key, so that key vouches for nothing."""
-    key = options.api_key or upstream.api_key
-    if not key:
-        return None
-    for_this_machine = not settings.access.client_keys and is_loopback(settings.listen.host)
-    # A request that goes out under an operator's key has already shown a client key.
-    if not (for_this_machine or own.upstream.settings.api_key):
-        try:
-            guarded = upstream.model_copy(update={"api_key": key})
-            callers.upstream_headers(inbound or Inbound("", "", {}), guarded, settings.access)
-        except HttpError:
-            raise SummaryFailed("the summariser's key is only for callers with one of access.client_keys") from None
-    return key.get_secret_value().strip()
+def _is_let_in(settings: Settings, own: Line, inbound: Inbound | None) -> bool:
+    """The summary comes before the provider has seen the caller's own key, so that key vouches for nothing."""
+    if not settings.access.client_keys:
+        return is_loopback(settings.listen.host)
+    if own.upstream.settings.api_key:
+        # Without a client key, the request would have been refused by now.
+        return True
+    headers = inbound.headers if inbound else {}
+    presented = [word for name in callers.KEY_HEADERS for word in headers.get(name, "").split()[-1:]]
+    client_keys = [key.get_secret_value() for key in settings.access.client_keys]
+    return any(callers.same_secret(given, key) for given in presented for key in client_keys)
 
 
 def _fresh_headers(dialect: Dialect, key: str | None, like: Mapping[str, str]) -> CIMultiDict[str]:
