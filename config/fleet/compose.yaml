@@ -7,7 +7,7 @@ name: turnfold
 
 x-replica: &replica
   build: ../..
-  entrypoint: [turnfold, serve, --config, /etc/turnfold.yaml]
+  command: [--config, /etc/turnfold.yaml]
   environment:
     UPSTREAM_URL: ${UPSTREAM_URL:?the provider's base URL, /v1 included}
     TURNFOLD_ADMIN_TOKEN: ${TURNFOLD_ADMIN_TOKEN:?any long random text}
