@@ -6,7 +6,14 @@ from tests.support.conversations import source
 from tests.support.replies import Reply
 from tests_agents.desk import KEY
 
-QUIET = ("--yes-always", "--no-git", "--no-check-update", "--no-analytics", "--no-show-model-warnings")
+QUIET = (
+    "--yes-always",
+    "--no-git",
+    "--no-check-update",
+    "--no-analytics",
+    "--no-show-release-notes",
+    "--no-show-model-warnings",
+)
 
 
 @pytest.mark.parametrize(
@@ -23,7 +30,17 @@ async def test_aider_edits_a_file(provider, desk, model, file, setting):
     provider.model = lambda seen: Reply(edit)
     desk.configure(desk.project / file, setting.format(url=provider.url, origin=provider.origin))
     keys = dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "OPENROUTER_API_KEY"), KEY)
-    command = ("aider", "--model", model, "--edit-format", "diff", *QUIET, "-m", "Mark it.", "src/mod0.py")
+    command = (
+        "aider",
+        "--model",
+        model,
+        "--edit-format=diff",
+        "--no-auto-lint",
+        *QUIET,
+        "-m",
+        "Mark it.",
+        "src/mod0.py",
+    )
 
     run = await desk.run(*command, LITELLM_LOCAL_MODEL_COST_MAP="True", **keys)
 
