@@ -15,7 +15,7 @@ from turnfold.engine.voices import sayings_of
 from turnfold.transcript import Place, Transcript
 
 FRAME_TOKENS = 120
-WORKING_SHARE = 0.25
+WORKING_SHARE = 0.33
 """Of the room after the head: what a ledger wants beyond the person's words."""
 # Of what the person's words leave. The excerpts get all that the others do not use.
 PLAN_SHARE, CONCLUSIONS_SHARE, TRAIL_SHARE = 0.1, 0.1, 0.15
@@ -83,7 +83,7 @@ def _write(history: Transcript, end: int, room: int, context: Context, live: str
 
     room += sum(count(entry) + 1 for entry in said.entries.values()) - count(told)
     quotes = excerpts(history, steps, end, told, room, count) if room > 0 else ""
-    text = "\n".join(filter(None, [markup.OPENING, quotes, told, markup.CLOSING]))
+    text = "\n".join(filter(None, [markup.OPENING, told, quotes, markup.CLOSING]))
     return Ledger(f"{text}\n\n{live}" if live else text, stats, warnings)
 
 

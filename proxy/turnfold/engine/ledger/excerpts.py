@@ -38,7 +38,7 @@ def excerpts(history: Transcript, steps: Sequence[Step], end: int, told: str, ro
     quotable = []
     for source in sources:
         if not history.head_end <= source.place[0] < end:
-            weights.show(source.lines.keys, source.lines.all_names)
+            weights.show(source.lines.claims, source.lines.all_names)
         elif source.heading:
             quotable.append(source)
 
@@ -62,17 +62,18 @@ def _choose(sources: Sequence[Source], weights: Weights, told: str, room: int, c
     while queue and room > 0:
         _, order, number = heapq.heappop(queue)
         source = sources[order]
-        text, key, names = source.lines.texts[number], source.lines.keys[number], source.lines.names[number]
-        heading = headings[source.heading]
-        worth = weights.gain(key, names) / (len(text) / CHARS_PER_TOKEN + LINE_TOKENS + HEADING_SHARE * heading)
+        text, heading = source.lines.texts[number], headings[source.heading]
+        worth = weights.gain(source.lines, number) / (
+            len(text) / CHARS_PER_TOKEN + LINE_TOKENS + HEADING_SHARE * heading
+        )
         if worth and queue and worth < NEARLY_BEST * -queue[0][0]:
             heapq.heappush(queue, (-worth, order, number))
-        elif worth and source.kind == "call" and key in told:
-            weights.show([key], names)
+        elif worth and source.kind == "call" and source.lines.keys[number] in told:
+            weights.show_line(source.lines, number)
         elif worth:
             gaps = 1 - ((order, number - 1) in taken) - ((order, number + 1) in taken)
             room -= count(f"{text}\n") + gaps + heading
-            weights.show([key], names)
+            weights.show_line(source.lines, number)
             if heading and source.file:
                 weights.show([source.file.path], names_in(source.heading))
             headings[source.heading] = 0
@@ -86,10 +87,10 @@ def _ranked(sources: Sequence[Source], weights: Weights) -> list[tuple[float, in
     listed: set[str] = set()
     for order, source in enumerate(sources):
         lines = source.lines
-        for number, key in enumerate(lines.keys):
-            if key not in listed and key not in source.outdated:
-                listed.add(key)
-                if gain := weights.gain(key, lines.names[number]):
+        for number, claim in enumerate(lines.claims):
+            if claim not in listed and lines.keys[number] not in source.outdated:
+                listed.add(claim)
+                if gain := weights.gain(lines, number):
                     queue.append((-gain / (len(lines.texts[number]) / CHARS_PER_TOKEN + LINE_TOKENS), order, number))
     heapq.heapify(queue)
     return queue

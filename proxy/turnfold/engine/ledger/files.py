@@ -25,6 +25,7 @@ class File(Struct, eq=False):
     removed: set[str] = set()
     replaced: bool = False
     """It was read or written whole, so nothing older is needed."""
+    changed: bool = False
     changed_unseen: bool = False
     heat: float = 0
     """How much the model has lately worked on it."""

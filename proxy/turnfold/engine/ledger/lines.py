@@ -20,6 +20,7 @@ SHORTEST_NAME, LONGEST_NAME = 6, 100
 
 _NUMBERED = re.compile(r"^ {0,8}\d{1,7}(?:[\t→|]|: ?| (?= {4}))", re.MULTILINE)
 _HIT = re.compile(r"^[ \t]*+(?:(?:[^\s:]{1,300}[:-])?\d{1,7}[:-]|Line \d{1,7}:|[+-])", re.MULTILINE)
+_DIFF = re.compile(r"^diff --git a/(\S++) .*\n", re.MULTILINE)
 _PIECE = re.compile(r".{1,400}(?:(?<=[ ,;])|$)|.{400}")
 # Blanks out all that cannot be part of a name, several times as fast as a pattern finds the rest.
 _WORDS_ONLY = bytes(byte if re.match(rb"[\w.\n-]", bytes([byte])) else ord(" ") for byte in range(256))
@@ -29,6 +30,8 @@ class Lines(Struct, frozen=True):
     texts: tuple[str, ...]
     keys: tuple[str, ...]
     """Without indentation, which differs between a read, a search hit and a patch."""
+    claims: tuple[str, ...]
+    """The keys, but with the sign of a change: that a line was added says more than that it is there."""
     names: tuple[tuple[str, ...], ...]
     all_names: tuple[str, ...]
 
@@ -45,7 +48,11 @@ def split(text: str, *, prefixed: bool = False) -> Lines:
     text = "\n".join(rows)
     keys = tuple(map(str.strip, _HIT.sub("", text).split("\n") if prefixed else rows))
     names = tuple([_names(row.split()) for row in _words_only(text).split(b"\n")])
-    return Lines(tuple(map(str.rstrip, rows)), keys, names, tuple(dict.fromkeys(chain.from_iterable(names))))
+    texts = tuple(map(str.rstrip, rows))
+    signed = (text if text.startswith(("+", "-")) else key for text, key in zip(texts, keys, strict=True))
+    return Lines(
+        texts, keys, tuple(signed) if prefixed else keys, names, tuple(dict.fromkeys(chain.from_iterable(names)))
+    )
 
 
 def names_in(text: str) -> tuple[str, ...]:
@@ -82,6 +89,14 @@ def file_lines(result: Part) -> Lines:
 @remembered
 def output_lines(result: Part) -> Lines:
     return split(output.plain(result), prefixed=True)
+
+
+@remembered
+def diff_lines(result: Part) -> list[tuple[str, Lines]]:
+    """For each file of a diff that a command printed, its path and its lines."""
+    text = output.plain(result)
+    _, *pieces = _DIFF.split(text[:MOST_CHARS]) if "diff --git a/" in text else [""]
+    return [(path, split(body, prefixed=True)) for path, body in zip(pieces[::2], pieces[1::2], strict=True)]
 
 
 @remembered

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnfold.engine import output
 from turnfold.engine.ledger.changes import changes_of
 from turnfold.engine.ledger.files import File, Files, reads_whole_file
-from turnfold.engine.ledger.lines import Lines, call_lines, file_lines, output_lines
+from turnfold.engine.ledger.lines import Lines, call_lines, diff_lines, file_lines, output_lines
 from turnfold.engine.ledger.trail import doing
 from turnfold.engine.ledger.work import is_command
 from turnfold.engine.notes import holds_content
@@ -25,7 +26,7 @@ UNSEEN_CHANGE = " (MAY BE OUTDATED: a command changed it later)"
 
 
 class Source(Struct, frozen=True, eq=False):
-    kind: Literal["file", "output", "call", "words"]
+    kind: Literal["file", "attempt", "diff", "output", "call", "words"]
     place: Place
     turn: int
     lines: Lines
@@ -84,11 +85,23 @@ class _Backwards:
         # A command that fails may still have changed files before that.
         written = list(self._changed(step)) if is_command(use) or not output.failed(step.result) else []
         yield from written
+        if not is_command(use) and output.failed(step.result):
+            yield from self._attempted(step)
         superseded = use.key in self._answered and use.kind != "other"
         if not (superseded or use.kind == "plan" or (written and not is_command(use))):
             self._answered.add(use.key)
             lines, heading = output_lines(step.result), output.shortened(doing(step), HEADING_CHARS)
+            for path, changed in diff_lines(step.result):
+                yield replace(self._from_files(step, changed, [self._files[path]], f"a diff of {path}"), kind="diff")
             yield Source("output", step.place, step.turn, lines, heading, self.outdated(lines))
+
+    def _attempted(self, step: Step) -> Iterator[Source]:
+        """An edit that failed is mostly made again, unless the file has been changed since."""
+        for change in changes_of(step.use):
+            file = self._files[change.path]
+            if change.written and not file.changed:
+                heading = f"{change.patch_heading or change.path} (this attempt FAILED, and is not in the file)"
+                yield Source("attempt", step.place, step.turn, change.written, heading, file=file)
 
     def _read(self, step: Step) -> Iterator[Source]:
         files = [self._files[path] for path in step.use.paths]
@@ -104,6 +117,7 @@ class _Backwards:
                 yield self._from_files(step, change.written, [file], change.patch_heading)
             file.replaced |= change.patch_heading.startswith(("*** Add", "*** Delete"))
             file.replaced |= step.use.kind == "write" and change.written is not None
+            file.changed = True
             file.changed_unseen |= change.written is None
             file.removed |= change.removed
             self._removed |= change.removed

@@ -9,16 +9,18 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from turnfold.engine.ledger.lines import Lines
 from turnfold.engine.ledger.sources import Source
 
 HALF_WEIGHT_TURNS = 10
 SHORT_TEXT, SIZE_POWER = 15, 0.6
-NAME_WEIGHTS = {"file": 1, "output": 1, "call": 1.7, "words": 0.7}
-LINE_WEIGHTS = {"file": 2, "output": 1, "call": 6, "words": 0.7}
-NAME_DAMPING = 0.9
+MOST_READS = 4
+NAME_WEIGHTS = {"file": 1, "attempt": 1, "diff": 1, "output": 1, "call": 1.7, "words": 0.7}
+LINE_WEIGHTS = {"file": 10, "attempt": 75, "diff": 25, "output": 1.25, "call": 15, "words": 1.75}
+NAME_DAMPING = 0.6
 """A name that stands everywhere is worth less than the sum of its places."""
 FILE_NAME, ODD_NAME = 2.5, 0.3
-MOST_READS = 4
+COLD_FILE = 0.3
 SHORTEST_LINE = 16
 """A shorter line is easily written from memory."""
 
@@ -30,31 +32,40 @@ class Weights:
 
     def __init__(self, sources: Sequence[Source], now: int) -> None:
         names: dict[str, float] = defaultdict(float)
-        self.lines: dict[str, float] = defaultdict(float)
+        lines: dict[str, float] = defaultdict(float)
         for source in sources:
             text = source.lines
-            weight = min(source.reads, MOST_READS) / (1 + (now - source.turn) / HALF_WEIGHT_TURNS)
-            weight /= (SHORT_TEXT + len(text.keys)) ** SIZE_POWER
-            _lend(names, text.all_names, weight * NAME_WEIGHTS[source.kind])
-            weight *= (0.3 + source.file.heat) ** 0.5 if source.file else 1
-            _lend(
-                self.lines, [key for key in text.keys if len(key) >= SHORTEST_LINE], weight * LINE_WEIGHTS[source.kind]
-            )
-        self.names = {name: weight**NAME_DAMPING * _by_shape(name) for name, weight in names.items()}
+            attention = min(source.reads, MOST_READS) / (1 + (now - source.turn) / HALF_WEIGHT_TURNS)
+            attention /= (SHORT_TEXT + len(text.keys)) ** SIZE_POWER
 
-    def gain(self, key: str, names: Sequence[str]) -> float:
-        return sum(map(self.names.__getitem__, names), self.lines.get(key, 0))
+            weight = attention * NAME_WEIGHTS[source.kind]
+            for name in text.all_names:
+                names[name] += weight
+            weight = attention * LINE_WEIGHTS[source.kind] * (COLD_FILE + source.file.heat if source.file else 1) ** 0.5
+            for key, claim in zip(text.keys, text.claims, strict=True):
+                if len(key) >= SHORTEST_LINE:
+                    lines[key] += weight
+                    if claim is not key:
+                        lines[claim] += weight
+        self._lines = lines
+        self._names = {name: weight**NAME_DAMPING * _by_shape(name) for name, weight in names.items()}
 
-    def show(self, keys: Iterable[str], names: Iterable[str]) -> None:
-        for key in keys:
-            self.lines[key] = 0
+    def gain(self, text: Lines, number: int) -> float:
+        key, claim = text.keys[number], text.claims[number]
+        gain = self._lines.get(claim, 0)
+        for name in text.names[number]:
+            gain += self._names[name]
+        return gain + self._lines.get(key, 0) if claim is not key and claim[0] == "+" else gain
+
+    def show_line(self, text: Lines, number: int) -> None:
+        key, claim = text.keys[number], text.claims[number]
+        self.show([claim] if claim.startswith("-") else [claim, key], text.names[number])
+
+    def show(self, lines: Iterable[str], names: Iterable[str]) -> None:
+        for line in lines:
+            self._lines[line] = 0
         for name in names:
-            self.names[name] = 0
-
-
-def _lend(weights: dict[str, float], features: Iterable[str], weight: float) -> None:
-    for feature in features:
-        weights[feature] += weight
+            self._names[name] = 0
 
 
 def _by_shape(name: str) -> float:
