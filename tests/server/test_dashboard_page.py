@@ -110,8 +110,9 @@ async def test_with_the_admin_token_the_page_follows_requests_that_come_after_it
     answer = Dashboard.handle
     monkeypatch.setattr(Dashboard, "handle", answer_then_send_a_request)
     # Without this, a proxy on loopback would not ask for the token.
-    monkeypatch.setattr("turnfold.server.access.FORWARDING_HEADERS", ("User-Agent",))
+    monkeypatch.setattr("turnfold.server.access.FORWARDING_HEADERS", ("user-agent",))
     proxy = await start_proxy(access={"admin_token": "sesame"})
+    assert (await proxy.session.get(f"{proxy.origin}/turnfold/")).status == 401
 
     shown = words(await browse(proxy.origin.replace("//", "//admin:sesame@") + "/turnfold/", seconds=5))
 

@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.conversations import Conversation
-from tests.support.provider import error
+from tests.support.provider import OVERFLOWS, error
 from tests.support.replies import Reply
 from turnfold.reports.metrics import COUNTERS
 
@@ -92,6 +92,19 @@ async def test_a_fallback_and_its_summariser_call_count_once_however_often_the_f
     assert total(samples, "fallbacks_total", strategy="summarize") == 1
     assert total(samples, "summariser_calls_total") == len(provider.posts) - 3 == 1
     assert total(samples, "summariser_tokens_total", direction="input") == proxy.reports[0].summariser.input_tokens
+
+
+@pytest.mark.xfail(strict=False, reason="a recovery's report drops the summariser calls of earlier attempts")
+async def test_summariser_calls_before_a_recovery_are_counted_too(start_proxy, provider):
+    proxy = await start_proxy(budget=6000, strategy="summarize")
+    refusals = iter([error(OVERFLOWS["chat"].format(limit=3000, size=4000))])
+    provider.handler = lambda request, seen: next(refusals, None) if "tools" in seen.json else None
+    await proxy.send(Conversation().reads(14).request())
+
+    summaries = [request for request in provider.requests if "tools" not in request]
+
+    assert proxy.report.recoveries == 1
+    assert total(await scrape(proxy), "summariser_calls_total") == len(summaries)
 
 
 async def test_callers_cannot_add_series(start_proxy, provider):

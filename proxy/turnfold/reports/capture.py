@@ -4,9 +4,10 @@ import asyncio
 import json
 import os
 import time
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
+from queue import SimpleQueue
+from threading import Thread
 
 from msgspec import Struct
 
@@ -54,10 +55,12 @@ class Capture:
         except OSError as fault:
             raise ConfigError(f"reports.capture_dir: cannot make the folder {folder}: {fault.strerror}") from None
         self._folder = folder
-        self._writer = ThreadPoolExecutor(1, "turnfold-capture")
+        self._lines: SimpleQueue[_Line | None] = SimpleQueue()
         # Each thread adds to one of these, so neither needs a lock.
         self._queued_bytes = self._done_bytes = 0
         self._next_warning = 0.0
+        self._writer = Thread(target=self._write_all, name="turnfold-capture", daemon=True)
+        self._writer.start()
 
     def record(self, report: Report, received: bytes, sent: bytes | None) -> None:
         # A request that turnfold did not read belongs to no conversation, and may not be JSON.
@@ -69,17 +72,22 @@ class Capture:
             self._warn("the disk does not keep up")
         else:
             self._queued_bytes += line.size
-            self._writer.submit(self._write, line)
+            self._lines.put(line)
 
     async def close(self) -> None:
         """Write what is still waiting."""
-        await asyncio.to_thread(self._writer.shutdown)
+        self._lines.put(None)
+        await asyncio.to_thread(self._writer.join)
+
+    def _write_all(self) -> None:
+        for line in iter(self._lines.get, None):
+            self._write(line)
 
     def _write(self, line: _Line) -> None:
         try:
             self._folder.mkdir(0o700, parents=True, exist_ok=True)
             _append(self._folder / f"{line.report.conversation}.jsonl", line.encode())
-        except Exception as fault:  # nobody waits for this thread's result
+        except Exception as fault:  # the thread has to go on with the next line
             self._warn(getattr(fault, "strerror", None) or describe(fault))
         finally:
             self._done_bytes += line.size

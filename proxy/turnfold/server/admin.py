@@ -20,13 +20,13 @@ POLICY = (
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
 HEADERS = {
+    "Allow": "GET, HEAD",
     "Content-Security-Policy": POLICY,
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
     "Cache-Control": "no-store",
 }
-ADVICE = {401: {"WWW-Authenticate": 'Basic realm="turnfold", charset="UTF-8"'}, 405: {"Allow": "GET, HEAD"}}
 
 
 def admin_routes(gate: Gate, recorder: Recorder, settings: Settings) -> list[web.RouteDef]:
@@ -58,7 +58,6 @@ def _guarded(gate: Gate, handler: Handler, *, needs_token: bool = True) -> Handl
             response = await handler(request)
         except HttpError as error:
             response = refusal(error)
-            response.headers.update(ADVICE.get(error.status, {}))
         response.headers.update(HEADERS)
         return response
 

@@ -5,7 +5,6 @@ import time
 from turnfold.dialects.base import Usage
 from turnfold.reports.board import Board, Entry
 from turnfold.reports.capture import Capture
-from turnfold.reports.log import log
 from turnfold.reports.metrics import Metrics
 from turnfold.reports.savings import Prompt
 from turnfold.server.outcome import Outcome
@@ -25,14 +24,11 @@ class Recorder:
     def __call__(self, outcome: Outcome) -> None:
         exchange, status = outcome.exchange, outcome.status
         report, billed = exchange.report, _billed(outcome.usage)
-        try:
-            if self._capture:
-                untouched = exchange.body is exchange.received
-                self._capture.record(report, exchange.received, None if untouched else exchange.body)
-            self.metrics.record(report, status, billed)
-            self.board.record(Entry(report, time.time(), status != 200, billed))
-        except Exception as fault:  # the client is still waiting for the end of its reply
-            log.warning("a request could not be recorded", exc_info=fault)
+        if self._capture:
+            untouched = exchange.body is exchange.received
+            self._capture.record(report, exchange.received, None if untouched else exchange.body)
+        self.metrics.record(report, status, billed)
+        self.board.record(Entry(report, time.time(), status != 200, billed))
 
     async def close(self) -> None:
         if self._capture:

@@ -26,10 +26,12 @@ const counted = (count, noun) => `${exact(count)} ${noun}${count === 1 ? "" : "s
 const capitalised = (text) => text.replace(/^./, (first) => first.toUpperCase());
 const duration = (ms) => (ms < 1000 ? `${ms < 10 ? ms.toFixed(1) : Math.round(ms)} ms` : `${(ms / 1000).toFixed(1)} s`);
 
-/** Amounts that stand together share a `scale`, and so their number of decimals. */
-function dollars(amount, scale = amount) {
-  const size = Math.abs(scale);
-  const digits = size === 0 || size >= 0.1 ? 2 : size >= 0.01 ? 3 : 4;
+function decimalsFor(amount) {
+  const size = Math.abs(amount);
+  return size === 0 || size >= 0.1 ? 2 : size >= 0.01 ? 3 : 4;
+}
+
+function dollars(amount, digits = decimalsFor(amount)) {
   const text = formatter({ style: "currency", currency: "USD", minimumFractionDigits: digits })(Math.abs(amount));
   return amount < 0 ? `−${text}` : text;
 }

@@ -1,7 +1,7 @@
 // The sections of the page. Each is a function from figures to elements.
 "use strict";
 
-const NO_USAGE = "The provider has reported no usage. A chat stream has it only if the client sets stream_options.include_usage.";
+const NO_USAGE = "The provider has reported no usage. In a chat stream, the client has to ask for it with stream_options.include_usage.";
 const ABSENT = { no_usage: NO_USAGE, no_price: "No list price is known for this model." };
 
 function notices({ shadow, skipped }) {
@@ -40,7 +40,7 @@ function totals({ totals: { counts, money }, shadow }) {
       `${short(counts.received)} received, ${short(counts.sent)} ${shadow ? "would be sent" : "sent"}.`),
     tile("cache", shadow ? "Cache hit rate, without folds" : "Cache hit rate",
       counts.billed ? percent(counts.cached / counts.billed) : "—",
-      counts.billed ? `${short(counts.cached)} of ${short(counts.billed)} input tokens, by the provider's usage.` : "The provider has reported no usage.",
+      counts.billed ? `${short(counts.cached)} of ${short(counts.billed)} in the provider's usage.` : "The provider has reported no usage.",
       counts.billed ? "" : "muted"),
     tile("fold-count", shadow ? "Folds it would make" : "Folds", exact(counts.folds),
       `In ${counted(counts.requests, "request")}: ${present(trouble).join(", ") || "none over budget"}.`),
@@ -51,7 +51,7 @@ const tone = (amount) => (amount < 0 ? "bad" : amount > 0 ? "good" : "");
 
 function savingsShare({ net, without_folds }) {
   const share = percent(Math.abs(net) / (without_folds || 1));
-  return `${share} ${net < 0 ? "on top of" : "of"} the input bill, net of what folds cost.`;
+  return `${share} ${net < 0 ? "more" : "less"} for input, net of what folds cost.`;
 }
 
 /** What an estimate leaves out, if anything. */
@@ -124,14 +124,16 @@ function breakdown(conversation, shadow) {
 function moneyDetail({ money, counts }, shadow) {
   const { savings } = money;
   if (!savings) return html("p", "muted", `No estimate. ${ABSENT[money.absent]}`);
-  const scale = Math.max(savings.shorter_prompts, Math.abs(savings.net));
-  const amount = (value) => dollars(value, scale);
+  const digits = decimalsFor(savings.net);
+  const amount = (value) => dollars(value, digits);
+  // The first row takes the rounding, so that the rows add up.
+  const [net, misses, summariser] = [savings.net, savings.cache_misses, savings.summariser].map((value) => +value.toFixed(digits));
   return [
     facts([
-      ["Shorter prompts", amount(savings.shorter_prompts)],
-      ["Cache misses that folds cause", amount(-savings.cache_misses)],
-      ["Summariser calls", shadow ? "not made" : amount(-savings.summariser)],
-      ["Net", html("span", tone(savings.net), amount(savings.net)), "sum"],
+      ["Shorter prompts", amount(+(net + misses + summariser).toFixed(digits))],
+      ["Cache misses that folds cause", amount(-misses)],
+      ["Summariser calls", shadow ? "not made" : amount(-summariser)],
+      ["Net", html("span", tone(net), amount(net)), "sum"],
     ]),
     html("p", "muted small", `Without folds, the input ${shadow ? "costs" : "would cost"} ${amount(savings.without_folds)}. `, coverage(money, counts)),
   ];
