@@ -58,6 +58,8 @@ def _guarded(gate: Gate, handler: Handler, *, needs_token: bool = True) -> Handl
             response = await handler(request)
         except HttpError as error:
             response = refusal(error)
+            if error.status == 401:
+                response.headers["WWW-Authenticate"] = 'Basic realm="turnfold"'
         response.headers.update(HEADERS)
         return response
 
