@@ -7,6 +7,7 @@ from turnfold.tokens import Counter
 from turnfold.transcript import Part
 
 START_SHARE = 0.6
+NEAR = 0.8
 ERROR_SHARE = 0.25
 ERROR_LINES = 20
 LEAST_TOKENS = 50
@@ -16,13 +17,11 @@ ASK_FOR_LESS = "Ask for less at a time, such as a line range or a filter, to see
 
 
 def ends(text: str, chars: int) -> tuple[str, str]:
-    """The start and the end of a text, `chars` in all, on line breaks where those are near."""
+    """The start and the end of a text, `chars` in all, on a line break or a blank where one is near."""
     start, end = text[: int(chars * START_SHARE)], text[len(text) - int(chars * (1 - START_SHARE)) :]
-    if (last_break := start.rfind("\n")) > 0.8 * len(start):
-        start = start[:last_break]
-    if 0 <= (first_break := end.find("\n")) < 0.2 * len(end):
-        end = end[first_break + 1 :]
-    return start, end
+    stops = (start.rfind(mark, int(NEAR * len(start))) for mark in "\n ")
+    starts = (end.find(mark, 0, int((1 - NEAR) * len(end))) for mark in "\n ")
+    return start[: next((at for at in stops if at > 0), None)], end[next((at + 1 for at in starts if at >= 0), 0) :]
 
 
 def without_middle(text: str, chars: int, hint: str, *, errors: bool = False) -> str:

@@ -23,6 +23,8 @@ class Needs(Struct, frozen=True):
 
     least: int = 0
     """It would rather cut the newest result than go below this."""
+    useful: int = 0
+    """Only if the target cannot hold this does the fold go beyond the target."""
     wanted: int = 0
     can_record_newest: bool = False
     """It can stand in for the newest round too."""
@@ -58,6 +60,8 @@ def plan(history: Transcript, end: int, context: Context, needs: Needs) -> Plan:
     whole = pinned + history.size(newest.start, end)
     least, wanted = (min(needs.least, room // 2), needs.wanted) if older else (0, 0)
     if whole + least <= room:
+        if whole + (needs.useful if older else 0) <= target:
+            return Plan(target, whole)
         beside = max(least, min(wanted, int(FULLEST * room) - whole))
         return Plan(max(target, whole + beside), whole)
 

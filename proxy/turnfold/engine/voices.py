@@ -12,6 +12,7 @@ Voice = Literal["user", "system", "rules", "notice", "output"]
 
 TYPED_CHARS = 1000
 """Longer turns are mostly pasted material."""
+MOST_FENCES = 100
 RULE_FILE = re.compile(
     r"\b(?:AGENTS|CLAUDE|GEMINI|QWEN|SKILL|copilot-instructions)(?:\.\w+)?\.md\b|\.(?:cursor|cline)rules"
 )
@@ -100,7 +101,16 @@ def output_places(history: Transcript) -> frozenset[Place]:
     return frozenset(saying.place for saying in sayings_of(history) if saying.voice == "output")
 
 
-def written_command(message: Message) -> str:
+def written_command(text: str) -> str:
     """The action of an agent that makes no tool calls: the last code block of its turn."""
-    blocks = _FENCED.findall(message.text) if message.text.count("```") < 100 else []
-    return str(blocks[-1]).strip() if blocks else ""
+    found = _last_block(text)
+    return found[1].strip() if found else ""
+
+
+def without_command(text: str) -> str:
+    found = _last_block(text)
+    return text[: found.start()] if found else text
+
+
+def _last_block(text: str) -> re.Match[str] | None:
+    return [None, *_FENCED.finditer(text)][-1] if text.count("```") < MOST_FENCES else None

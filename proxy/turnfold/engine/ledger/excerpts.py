@@ -29,12 +29,14 @@ Choice = tuple[Source, int]
 
 def excerpts(history: Transcript, steps: Sequence[Step], end: int, told: str, room: int, count: Counter) -> str:
     """Lines from the messages before `end`, in at most `room` tokens. `told` is the rest of the ledger."""
+    if room <= markup.TAG_TOKENS + count(markup.ABOUT_EXCERPTS):
+        return ""
     start = bisect_left(range(end), -HORIZON * room, key=lambda index: -history.size(index, end))
     sources = sources_of(
         history, steps, max(history.task or 0, min(start, history.cuts[history.rounds_before(end) - 1]))
     )
     weights = Weights(sources, len(history.starts))
-    weights.show((), names_in(told))
+    weights.show(map(str.strip, told.split("\n")), names_in(told))
     quotable = []
     for source in sources:
         if not history.head_end <= source.place[0] < end:

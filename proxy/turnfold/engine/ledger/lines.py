@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from turnfold.engine import output
 from turnfold.engine.ledger.markup import GAP
-from turnfold.engine.tools import Use
+from turnfold.engine.tools import COSMETIC_KEYS, Use
 from turnfold.transcript import Part, remembered
 
 MOST_CHARS, MOST_LINES = 400_000, 5000
@@ -101,7 +101,10 @@ def diff_lines(result: Part) -> list[tuple[str, Lines]]:
 
 @remembered
 def call_lines(use: Use) -> Lines:
-    return split("\n".join(strings_in(use.arguments)), prefixed=use.kind == "edit")
+    # Where commands were taken out of a script, the script around them says nothing more.
+    skipped = COSMETIC_KEYS | ({"code"} if use.arguments.get("cmd") else set())
+    meant = [value for key, value in use.arguments.items() if key not in skipped]
+    return split("\n".join(strings_in(meant)), prefixed=use.kind == "edit")
 
 
 def strings_in(arguments: Any) -> Iterator[str]:

@@ -1,66 +1,106 @@
 """A compact trail of what was done: files changed, commands with their outcome, and failures."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, islice
+
+from msgspec import Struct
 
 from turnfold.engine import output
+from turnfold.engine.ledger.work import is_command
 from turnfold.engine.steps import Step
 from turnfold.tokens import Counter
 from turnfold.transcript import Part, Place, remembered
 
 COMMAND_CHARS = 200
 OUTCOME_CHARS = 160
-FILES_SHARE = 0.3
+SEARCHED_CHARS = 20_000
+MOST_PATHS = 8
+NEWEST_SHARE, FAILURES_SHARE, FILES_SHARE = 0.6, 0.15, 0.25
 VERBS = {"read": "read", "edit": "changed", "write": "wrote"}
 
-_WRAPPING = re.compile(r"</?\w+>|Chunk ID:|Wall time:|Process (?:exited|running)|Original token|\w+:$|Exit [Cc]ode")
+_TAG = re.compile(r"</?[\w-]{1,30}>")
+_WRAPPING = re.compile(r"Chunk ID:|Wall time:|Process (?:exited|running)|Original token|\w+:$|Exit [Cc]ode|[\W\d]*$")
 
 
-def trail(steps: Sequence[Step], room: int, count: Counter) -> tuple[dict[Place, str], list[str]]:
-    """A line for each of the newest steps, and lists of the files that older steps changed and read."""
+class Trail(Struct, frozen=True):
+    lines: dict[Place, str]
+    files: list[str]
+    """What the steps without a line changed and read."""
+
+
+def trail(steps: Sequence[Step], room: int, count: Counter) -> Trail:
+    """A line for each of the newest steps, then for older failures. The rest is told by file."""
     lines: dict[Place, str] = {}
-    told: set[str] = set()
-    older: list[Step] = []
-    left = int(room * (1 - FILES_SHARE))
-    for step in reversed(steps):
-        if older:
-            older.append(step)
-        elif step.use.kind not in ("plan", "ask") and (what := doing(step)) not in told:
-            line = f"- {what}{_outcome(step.result, step.use.kind)}"
-            left -= count(line) + 1
-            if left < 0:
-                older.append(step)
-            else:
-                lines[step.place] = line
-                told.add(what)
-    return lines, _files(older, int(room * FILES_SHARE), count)
+    newest_first = list(_distinct(steps))
+
+    def tell(candidates: Iterable[Step], tokens: float) -> None:
+        for step in candidates:
+            line = f"- {doing(step)}{_outcome(step.result, step.use.kind)}"
+            tokens -= count(line) + 1
+            if tokens < 0:
+                return
+            lines[step.place] = line
+
+    tell(newest_first, NEWEST_SHARE * room)
+    tell((step for step in newest_first[len(lines) :] if output.failed(step.result)), FAILURES_SHARE * room)
+    untold = [step for step in newest_first if step.place not in lines]
+    return Trail(lines, _files(untold, int(FILES_SHARE * room), count))
 
 
 def doing(step: Step) -> str:
     use = step.use
     if use.kind in VERBS and use.paths:
-        return f"{VERBS[use.kind]} {', '.join(use.paths[:8])}"
+        return f"{VERBS[use.kind]} {', '.join(use.paths[:MOST_PATHS])}"
     what = use.label or (use.key or "").removeprefix(use.tool)
     first, more, _ = what[: 2 * COMMAND_CHARS].strip().partition("\n")
-    verb = {"run": "ran", "search": "searched"}.get(use.kind, f"called {use.tool}")
+    verb = "ran" if is_command(use) else "searched for" if use.kind == "search" else f"called {use.tool}"
     return f"{verb} {output.shortened(first, COMMAND_CHARS)}{more and ' …'}".rstrip()
+
+
+def joined(lines: Iterable[str]) -> str:
+    """A run of reads, or of changes, that all went well takes one line."""
+
+    def plain_verb(line: str) -> str:
+        verb = line.split(" ", 2)[1]
+        return f"- {verb} " if verb in VERBS.values() and " → " not in line else ""
+
+    runs = groupby(lines, plain_verb)
+    return "\n".join(
+        lead + ", ".join(line.removeprefix(lead) for line in run) if lead else "\n".join(run) for lead, run in runs
+    )
+
+
+def _distinct(steps: Sequence[Step]) -> Iterator[Step]:
+    """Newest first. Only a command's last outcome counts, but a failed edit does not undo an earlier one."""
+    told: set[tuple[object, ...]] = set()
+    for step in reversed(steps):
+        use = step.use
+        what = (use.kind, use.paths, output.failed(step.result)) if use.paths else (use.key or step.place,)
+        if use.kind not in ("plan", "ask") and what not in told:
+            told.add(what)
+            yield step
 
 
 @remembered
 def _outcome(result: Part, kind: str) -> str:
-    text, failed = output.plain(result), output.failed(result)
+    failed, code = output.failed(result), output.exit_code(result)
     if not failed and (kind in VERBS or kind == "search"):
         return ""
-    code = output.exit_code(result)
+    text = output.plain(result)
+    failures = islice(output.failing_lines(text[-SEARCHED_CHARS:]), 20) if kind == "run" and code != 0 else ()
+    # A traceback names its cause last, and a command that went well sums up at its end.
+    cause = next((line.strip() for line in failures if not line.startswith("Traceback")), "")
+    gist = cause or (_telling(text[-1000:])[-1] if kind == "run" and not failed else _telling(text[:1000])[0])
     status = f"FAILED, exit {code}" if code else "FAILED" if failed else "ok" if code == 0 else ""
-    failures = list(output.failing_lines(text[:20_000]))[:20] if kind == "run" and code != 0 else []
-    lines = [line.strip() for line in (text[:1000] if failed or kind != "run" else text[-1000:]).split("\n")]
-    lines = [line for line in lines if line and not _WRAPPING.match(line)] or [""]
-    # A traceback names its cause last.
-    causes = [line for line in failures if not line.startswith("Traceback")] or failures
-    gist = causes[0].strip() if causes else lines[0] if failed or kind != "run" else lines[-1]
     told = ": ".join(filter(None, (status, output.shortened(gist, OUTCOME_CHARS))))
     return f" → {told}" if told else ""
+
+
+def _telling(text: str) -> list[str]:
+    """The lines that say something, as against those that a client wraps around any output."""
+    lines = map(str.strip, _TAG.sub("", text).split("\n"))
+    return [line for line in lines if not _WRAPPING.match(line)] or [""]
 
 
 def _files(steps: Sequence[Step], room: int, count: Counter) -> list[str]:
@@ -73,7 +113,7 @@ def _files(steps: Sequence[Step], room: int, count: Counter) -> list[str]:
         shown = []
         for path in paths:
             room -= count(path) + 1
-            if room < 10:
+            if room < 0:
                 break
             shown.append(path)
         if shown:

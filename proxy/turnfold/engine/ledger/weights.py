@@ -21,8 +21,8 @@ NAME_DAMPING = 0.6
 """A name that stands everywhere is worth less than the sum of its places."""
 FILE_NAME, ODD_NAME = 2.5, 0.3
 COLD_FILE = 0.3
-SHORTEST_LINE = 16
-"""A shorter line is easily written from memory."""
+SHORTEST_LINE, SHORTEST_OWN_LINE = 16, 10
+"""A shorter line is easily written from memory. One that the model wrote may still be a setting that it made."""
 
 _FILE_NAME = re.compile(r"\.[a-z]{1,4}$")
 
@@ -42,8 +42,9 @@ class Weights:
             for name in text.all_names:
                 names[name] += weight
             weight = attention * LINE_WEIGHTS[source.kind] * (COLD_FILE + source.file.heat if source.file else 1) ** 0.5
+            shortest = SHORTEST_OWN_LINE if source.kind == "call" else SHORTEST_LINE
             for key, claim in zip(text.keys, text.claims, strict=True):
-                if len(key) >= SHORTEST_LINE:
+                if len(key) >= shortest:
                     lines[key] += weight
                     if claim is not key:
                         lines[claim] += weight

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 
 from turnfold.engine.steps import Step, steps_of
-from turnfold.engine.tools import Use, Vocabulary, describe_use
+from turnfold.engine.tools import COMMAND_KEYS, Use, Vocabulary, describe_use
 from turnfold.engine.voices import output_places, written_command
 from turnfold.transcript import Part, Transcript, remembered
 
@@ -14,16 +14,17 @@ def work_of(history: Transcript, tools: Vocabulary) -> list[Step]:
     for place in output_places(history):
         turn = bisect_right(history.starts, place[0])
         asked = history.messages[history.starts[turn - 1]]
-        use = _written_use(asked.parts[0], written_command(asked)) if asked.parts else Use("action")
+        use = _written_use(asked.parts[0]) if asked.parts else Use("action")
         steps.append(Step(use, history[place], place, turn))
     return sorted(steps, key=lambda step: step.place)
 
 
 @remembered
-def _written_use(_: Part, command: str) -> Use:
+def _written_use(said: Part) -> Use:
+    command = written_command(said.text)
     return describe_use("shell", "run", {"command": command}) if command else Use("action")
 
 
 def is_command(use: Use) -> bool:
     """Whether the call goes through a shell, whatever it does there."""
-    return use.label != use.subject and use.kind != "skill"
+    return use.label != use.subject and bool(use.arguments.keys() & COMMAND_KEYS)
