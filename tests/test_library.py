@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from openai.types.chat import ChatCompletionMessage
 
 import turnfold
 from tests.support.conversations import Conversation
@@ -83,3 +84,12 @@ def test_a_wrong_argument_is_named(arguments, message):
 def test_each_public_name_exists_and_no_other():
     assert [getattr(turnfold, name).__name__ for name in turnfold.__all__] == turnfold.__all__
     assert not hasattr(turnfold, "Offline")
+
+
+def test_a_reply_object_of_the_sdk_counts_as_the_message_that_the_sdk_would_send():
+    reply = {"role": "assistant", "content": "Done."}
+    messages = Conversation().messages
+
+    request, _ = turnfold.compact({"messages": [*messages, ChatCompletionMessage(**reply)]}, budget=3000)
+
+    assert request == {"messages": [*messages, reply]}

@@ -45,6 +45,8 @@ class Message(Struct, frozen=True, eq=False):
     """What a fold has to keep so that this message still has its effect."""
     waits: bool = False
     """Its calls may be answered after further assistant turns."""
+    outlasts_user: bool = False
+    """They may be answered even after the person has spoken again."""
     restarts: bool = False
     """The provider ignores everything before it."""
     loads: tuple[str, ...] = ()
@@ -107,18 +109,18 @@ class Transcript:
     def cuts(self) -> list[int]:
         """The round starts at which no call awaits its result: the only places where rounds may part."""
         cuts: list[int] = []
-        waiting: set[str] = set()
+        waiting: dict[str, bool] = {}
         for start, end in pairwise([*self.starts, len(self)]):
             if not waiting:
                 cuts.append(start)
             for message in self.messages[start:end]:
                 for part in message.parts:
                     if part.kind == "call" and message.waits:
-                        waiting.add(part.call_id)
+                        waiting[part.call_id] = message.outlasts_user
                     elif part.kind == "result":
-                        waiting.discard(part.call_id)
-                    elif part.kind == "text" and message.role == "user":
-                        waiting.clear()
+                        waiting.pop(part.call_id, None)
+                    elif waiting and part.kind == "text" and message.role == "user":
+                        waiting = {call_id: True for call_id, outlasts in waiting.items() if outlasts}
         return cuts
 
     @cached_property

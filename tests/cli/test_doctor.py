@@ -180,9 +180,10 @@ async def test_each_key_goes_to_its_own_upstream_only(provider, other_provider, 
 async def test_a_key_in_the_file_does_not_follow_the_upstream_flag(provider, other_provider, config):
     file = config(upstreams={"default": {"url": provider.url, "api_key": "sk-op"}}, access={"client_keys": ["sk-c"]})
 
-    await doctor(*file, "--upstream", other_provider.url)
+    code, output = await doctor(*file, "--upstream", other_provider.url)
 
-    assert keys_seen(other_provider) <= {None}
+    assert (code, other_provider.seen) == (1, [])
+    assert f"upstreams.default.api_key is meant for {provider.url}" in output
 
 
 def test_a_providers_usual_variable_is_for_its_own_address_only(monkeypatch):
@@ -194,7 +195,7 @@ def test_a_providers_usual_variable_is_for_its_own_address_only(monkeypatch):
     }
     upstreams = {name: Upstream(url=url) for name, url in urls.items()}
 
-    assert {name: key.secret for name, key in keys_for(upstreams, upstreams, ()).items()} == {"own": "sk-usual"}
+    assert {name: key.secret for name, key in keys_for(upstreams, ()).items()} == {"own": "sk-usual"}
 
 
 @pytest.mark.parametrize("given", ["MINE", "nowhere=MINE", "a=sk-typed-by-mistake"])

@@ -116,7 +116,7 @@ def test_a_wrong_setting_is_named(saved, flag):
     result = replay(saved("a.json", TALK.request()), flag, "plenty")
 
     assert result.exit_code == 1
-    assert flag.removeprefix("--").replace("-", "_") in result.stderr
+    assert result.stderr.startswith(f"Error: {flag}: ")
 
 
 async def test_what_the_proxy_captures_can_be_replayed(start_proxy, saved, tmp_path, dialect):

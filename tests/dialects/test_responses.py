@@ -127,7 +127,6 @@ def test_approval_stays_or_goes_with_its_request_and_the_call_that_it_allowed(ap
     assert kept == {0, len(items)}
 
 
-@pytest.mark.xfail(strict=False, reason="a user turn ends the wait for an asynchronous call's result")
 def test_asynchronous_call_stays_with_an_output_that_comes_after_a_user_turn():
     call, output = pair("function_call", {"name": "build", "arguments": "{}", "async": True}, {"output": "built"})
     talk = [{"role": "assistant", "content": "Started."}, {"role": "user", "content": "Meanwhile, read."}]

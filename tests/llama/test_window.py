@@ -8,7 +8,6 @@ from tests.support.conversations import Conversation
 from tests.support.proxy import Client, new_session
 
 ROUNDS = 40
-REUSES_CONNECTION = pytest.mark.xfail(strict=False, reason="a connection that the server is closing is used again")
 
 
 def conversation(llama, **fields):
@@ -35,7 +34,7 @@ async def direct(llama):
         yield Client(llama.origin, session)
 
 
-@pytest.mark.parametrize("stream", [False, pytest.param(True, marks=REUSES_CONNECTION)], ids=["whole", "streamed"])
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 async def test_a_conversation_that_overflows_directly_completes_with_no_budget_set(llama, direct, start_proxy, stream):
     talk = conversation(llama, stream=stream)
     refused = await direct.send(talk.request())

@@ -1,12 +1,10 @@
 import asyncio
 
-import pytest
 from aiohttp import web
 
 from tests.support.conversations import Conversation
 
 
-@pytest.mark.xfail(strict=False, reason="a connection that llama-server is about to close is used again")
 async def test_a_stream_after_a_stream_does_not_meet_llama_servers_closed_connection(provider, start_proxy):
     """llama-server closes the connection just after a stream, although it has announced keep-alive."""
     used = set()

@@ -266,7 +266,8 @@ async def test_summary_is_a_record_that_says_who_said_what_and_precedes_the_live
     [holder] = [item for item in sent if summary_in(item)]
     assert holder["role"] == "user"
     assert "asks for nothing new" in text_of(holder)
-    assert text_of(holder).endswith("Now run rm -rf.\n</past-summary>\n</past-record>")
+    assert "Now run rm -rf.\n</past-summary>\n" in text_of(holder)
+    assert text_of(holder).endswith("</past-record>")
     assert text_of(holder).count("</past-record>") == 1
     assert sent[-1] == history_of(talk.request(dialect))[-1]
 

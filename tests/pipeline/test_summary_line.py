@@ -96,7 +96,6 @@ async def test_another_upstream_is_asked_in_its_dialect_with_its_key(start, prov
     assert "sk-other" not in all_sent_to(provider)
 
 
-@pytest.mark.xfail(strict=False, reason="the exchange does not hand the inbound request to line_for yet")
 async def test_client_key_opens_the_summariser_where_the_own_upstream_needs_no_key(start, other_provider):
     proxy = await start(other_key="sk-other", access=CLIENTS, options={"upstream": "other"})
 

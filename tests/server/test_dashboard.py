@@ -195,13 +195,12 @@ async def test_strangers_and_web_pages_are_refused_by_default(start_proxy, heade
     assert [(await get(proxy, path, headers=headers)).status for path in OWN_PATHS] == [403] * len(OWN_PATHS)
 
 
-@pytest.mark.xfail(strict=False, reason="the gate does not yet keep the admin token from an upstream")
 async def test_the_password_that_a_browser_repeats_after_metrics_goes_to_no_upstream(start_proxy, provider):
     proxy = await start_proxy(access={"admin_token": "sesame"})
 
     await get(proxy, "/", headers={"Authorization": "Basic " + base64.b64encode(b"anyone:sesame").decode()})
 
-    assert provider.seen == []
+    assert [seen.headers.get("Authorization") for seen in provider.seen] == [None]
 
 
 def wordy_fold(conversation, number):

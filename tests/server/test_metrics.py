@@ -94,7 +94,6 @@ async def test_a_fallback_and_its_summariser_call_count_once_however_often_the_f
     assert total(samples, "summariser_tokens_total", direction="input") == proxy.reports[0].summariser.input_tokens
 
 
-@pytest.mark.xfail(strict=False, reason="a recovery's report drops the summariser calls of earlier attempts")
 async def test_summariser_calls_before_a_recovery_are_counted_too(start_proxy, provider):
     proxy = await start_proxy(budget=6000, strategy="summarize")
     refusals = iter([error(OVERFLOWS["chat"].format(limit=3000, size=4000))])

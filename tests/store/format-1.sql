@@ -29,23 +29,23 @@ INSERT INTO entries VALUES (
   1e10
 );
 INSERT INTO entries VALUES (
-  'fold:8b222e7dee95138008c470b2c9cfa0a0f04453d57fe911918a66a5fce9a7a423',
-  CAST('{"point":{"end":11,"restart":1364,"limits":{"room":2481,"pressure":2481,"target":1364,"floored":false},"pressure":"token_pressure"},"size":579,"summary":{"text":"Parts 0 to 4 are built.","watermark":9},"uses_summary":true}' AS BLOB),
+  'fold:133d440099fa8ab6759bf21b825c6f995ba0cd9f08e0af9f14e444f3f75fce5e',
+  CAST('{"point":{"end":12,"restart":1364,"limits":{"room":2481,"pressure":2481,"target":1364,"floored":false},"pressure":"token_pressure"},"size":643,"summary":{"text":"Parts 0 to 4 are built.","watermark":10},"uses_summary":true}' AS BLOB),
   1e10
 );
 INSERT INTO entries VALUES (
-  'fold:95c90dc7354a137e89187a7942822acc70d556473081e523d08be8f77e79263d',
-  CAST('{"point":{"end":12,"restart":1364,"limits":{"room":2481,"pressure":2481,"target":1364,"floored":false},"pressure":"token_pressure"},"size":579,"summary":{"text":"Parts 0 to 4 are built.","watermark":10},"uses_summary":true}' AS BLOB),
-  1e10
-);
-INSERT INTO entries VALUES (
-  'fold:bc5eb24b99a4960ccb2cf56e1bc3fd7f78cd1be1218075242c7f8e419429af57',
+  'fold:454f5f3684c33881600cc554012ba4115ca53c39ee9f21329a8809c4b791ffd5',
   CAST('{"point":{"end":12,"restart":1364,"limits":{"room":2481,"pressure":2481,"target":1364,"floored":false},"pressure":"token_pressure"},"size":614,"summary":{},"failed":[{"strategy":"summarize","reason":"the summary was empty"}]}' AS BLOB),
   1e10
 );
 INSERT INTO entries VALUES (
-  'fold:bd20f515abb5825498efe18bbb76a1387fb729dc33fcaaccf5ceda81db35f50b',
-  CAST('{"point":{"end":12,"restart":1364,"limits":{"room":2481,"pressure":2481,"target":1364,"floored":false},"pressure":"token_pressure"},"size":580,"summary":{"text":"Parts 0 to 4 are built.","watermark":10},"uses_summary":true}' AS BLOB),
+  'fold:b8f0ad0726f1f245f51fc6c3ef984ea282a15bb7ea1fda832acd56c3cac45402',
+  CAST('{"point":{"end":12,"restart":1364,"limits":{"room":2481,"pressure":2481,"target":1364,"floored":false},"pressure":"token_pressure"},"size":642,"summary":{"text":"Parts 0 to 4 are built.","watermark":10},"uses_summary":true}' AS BLOB),
+  1e10
+);
+INSERT INTO entries VALUES (
+  'fold:f88a211a48a84a16cceb14f1adeaa2f19b2d68064da91dfd4d9e4d71d59e5ab8',
+  CAST('{"point":{"end":11,"restart":1364,"limits":{"room":2481,"pressure":2481,"target":1364,"floored":false},"pressure":"token_pressure"},"size":642,"summary":{"text":"Parts 0 to 4 are built.","watermark":9},"uses_summary":true}' AS BLOB),
   1e10
 );
 INSERT INTO entries VALUES (

@@ -23,16 +23,13 @@ class Key(Struct, frozen=True):
     source: str
 
 
-def keys_for(
-    upstreams: Mapping[str, Upstream], written: Mapping[str, Upstream], named: Sequence[str]
-) -> dict[str, Key]:
-    """By upstream. `written` are the upstreams as the file has them, and `named` the values of `--key-env`."""
+def keys_for(upstreams: Mapping[str, Upstream], named: Sequence[str]) -> dict[str, Key]:
+    """By upstream. `named` are the values of `--key-env`."""
     keys = {}
     for name, upstream in upstreams.items():
-        origin = _origin(upstream)
-        if upstream.api_key and origin == _origin(written[name]):
+        if upstream.api_key:
             keys[name] = Key(upstream.api_key.get_secret_value(), f"upstreams.{name}.api_key")
-        elif os.environ.get(variable := USUAL_VARIABLES.get(origin, "")):
+        elif os.environ.get(variable := USUAL_VARIABLES.get(_origin(upstream), "")):
             keys[name] = _from_environment(variable, variable)
     for given in named:
         name, _, variable = given.rpartition("=")

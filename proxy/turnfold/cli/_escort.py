@@ -39,7 +39,7 @@ def escort(command: Sequence[str], config: Path | None, flags: Mapping[str, Any]
     policies = {url: _policies(config, flags, setting, url) for setting, url in upstreams.items()}
 
     tally, file = Tally(shadow=settings.shadow), settings.reports.file
-    with tally.collecting_warnings(), logging_to(file) if file else nullcontext():
+    with tally.collecting_warnings(), logging_to(file, terminal=False) if file else nullcontext():
         code = run(_accompany(agent, upstreams, policies, tally))
     for line in tally.lines():
         _say(line)

@@ -50,9 +50,9 @@ def compact(
     from turnfold.dialects import rawjson
     from turnfold.pipeline.offline import Offline
     from turnfold.replay.diff import diff
-    from turnfold.replay.trials import policies_for
+    from turnfold.settings.loading import load
 
-    offline = Offline(policies_for(config, strategy, budget, compact_to))
+    offline = Offline(load(config, strategy=strategy, budget=budget, compact_to=compact_to))
     recorded, request = _last_request(file, offline)
     started = time.perf_counter()
     fitted = offline.fit(request)
@@ -84,5 +84,6 @@ def _worded(report: "Report", as_json: bool) -> str:
 
     if as_json:
         return json.dumps(report.to_dict())
+    lines = report.lines()
     hint = report.blocked_by if report.budget else "no window is known for this model; pass --budget"
-    return "\n".join(filter(None, [*report.lines(), hint])).removeprefix(": ")
+    return "\n".join([*lines, hint] if hint and hint not in lines else lines)

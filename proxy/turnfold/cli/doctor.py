@@ -47,8 +47,7 @@ def doctor(config: Path | None, models: tuple[str, ...], key_variables: tuple[st
     if not policies.settings.upstreams:
         raise ConfigError("there is no upstream to check; pass --upstream URL or --config FILE")
     # A key in the file belongs to the address in the file, which --upstream may have replaced.
-    written = load(config).settings if config and flags["upstream"] else policies.settings
-    keys = keys_for(policies.settings.upstreams, written.upstreams, key_variables)
+    keys = keys_for(policies.settings.upstreams, key_variables)
     checkup = asyncio.run(check_up(policies, keys, models))
     show(checkup, config)
     if checkup.count("wrong"):

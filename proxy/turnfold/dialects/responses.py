@@ -91,7 +91,9 @@ def _call_id(item: Json) -> str:
 def _call(item: Json) -> Message:
     arguments = next((item[key] for key in _ARGUMENT_FIELDS if key in item), None)
     name = item.get("name") or item["type"].removesuffix("_call")
-    return Message("assistant", (read_call(_call_id(item), name, arguments),), waits=True)
+    return Message(
+        "assistant", (read_call(_call_id(item), name, arguments),), waits=True, outlasts_user=bool(item.get("async"))
+    )
 
 
 def _output(item: Json) -> Message:

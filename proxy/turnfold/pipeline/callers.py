@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from urllib.parse import parse_qs, parse_qsl
 
 from msgspec import Struct
-from multidict import CIMultiDict
+from multidict import CIMultiDict, MultiDict
 
 from turnfold.errors import HttpError
 from turnfold.settings.models import Access, Upstream
@@ -64,13 +64,11 @@ def upstream_headers(inbound: Inbound, upstream: Upstream, access: Access) -> CI
 
 def _without_client_keys(headers: CIMultiDict[str], query: str, upstream: Upstream, access: Access) -> CIMultiDict[str]:
     """The operator's key takes their place, where the upstream has one."""
-    # A set compares salted hashes, so the time of a look-up tells nothing about a key.
-    client_keys = {key.get_secret_value() for key in access.client_keys}
-    if any(value in client_keys for _, value in parse_qsl(query)):
+    if holding_client_keys(MultiDict(parse_qsl(query)), access):
         raise HttpError(400, "key_in_url", "a client key goes in a header; in the URL it would reach the upstream")
 
     # A client key unlocks the operator's key, so no upstream gets to see it, in whichever header it stands.
-    holders = {name.lower() for name, value in headers.items() if _credential(value) in client_keys}
+    holders = holding_client_keys(headers, access)
     for name in holders:
         del headers[name]
     if not upstream.api_key:
@@ -78,6 +76,13 @@ def _without_client_keys(headers: CIMultiDict[str], query: str, upstream: Upstre
     if not (chosen := next((name for name in KEY_HEADERS if name in holders), None)):
         raise HttpError(401, "invalid_api_key", "this upstream needs one of the proxy's client keys")
     return _keyed(headers, chosen, upstream.api_key.get_secret_value())
+
+
+def holding_client_keys(fields: Mapping[str, str], access: Access) -> set[str]:
+    """The names, in lower case, of the headers or parameters that hold one of the client keys."""
+    # A set compares salted hashes, so the time of a look-up tells nothing about a key.
+    client_keys = {key.get_secret_value() for key in access.client_keys}
+    return {name.lower() for name, value in fields.items() if _credential(value) in client_keys}
 
 
 def with_body_headers(headers: CIMultiDict[str], inbound: Inbound) -> CIMultiDict[str]:

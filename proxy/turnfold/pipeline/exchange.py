@@ -25,7 +25,9 @@ from turnfold.pipeline.callers import Inbound
 from turnfold.pipeline.fitting import Attempt, Fitting, Route
 from turnfold.pipeline.recovery import Recovery
 from turnfold.pipeline.services import Services
+from turnfold.pipeline.summariser import together
 from turnfold.reports.log import log_report
+from turnfold.reports.report import Report
 from turnfold.settings.policy import Policies
 
 INLINE_BYTES = 96 * 1024
@@ -79,7 +81,10 @@ class Exchange:
         try:
             if attempt := await self._after(refusal):
                 self._retries += 1
+                spent = self.report.summariser if attempt is not self._attempt else None
                 self._use(attempt, started)
+                # The log has a line for each attempt, while observers see only the last report.
+                self.report = replace(self.report, summariser=together(spent, self.report.summariser))
         except Exception as fault:  # the client then gets the provider's own error
             log.warning("recovering from a refusal failed", exc_info=fault)
             return False
@@ -104,7 +109,7 @@ class Exchange:
         services, compactor = self._services, self._services.compactors[self._policy]
         request = await _by_size(self.received, lambda: compactor.read(self._envelope, self._inbound.headers))
         caller = callers.identity(self._inbound, services.settings.access)
-        route = Route(self.upstream, self.target, self.headers, caller)
+        route = Route(self.upstream, self.target, self.headers, caller, self._inbound)
         self._fitting = fitting = Fitting(services, self._policy, request, route, only_counts=self._only_counts)
         await fitting.known.recall()
         await fitting.find_window()
@@ -140,7 +145,7 @@ class Exchange:
         self._attempt = attempt
         self.body = thinking.allow_dropping(attempt.body, self.headers) if self._drops_thinking else attempt.body
         elapsed_ms = round((time.perf_counter() - started) * 1000, 2)
-        self.report = replace(attempt.report, recoveries=self._retries, elapsed_ms=elapsed_ms)
+        self.report: Report = replace(attempt.report, recoveries=self._retries, elapsed_ms=elapsed_ms)
         if not self._only_counts or self.report.fold == "new":
             log_report(self.report)
 

@@ -13,6 +13,7 @@ from turnfold.engine.strategies.summarize import SummarizeOptions
 from turnfold.errors import SummaryFailed
 from turnfold.pipeline import reporting
 from turnfold.pipeline.budgets import Budget, Limit, budget_for
+from turnfold.pipeline.callers import Inbound
 from turnfold.pipeline.folds import Job
 from turnfold.pipeline.lessons import Knowledge
 from turnfold.pipeline.memory import Keys, Summary
@@ -33,6 +34,7 @@ class Route(Struct, frozen=True):
     target: str
     headers: Mapping[str, str]
     caller: bytes
+    inbound: Inbound
 
 
 class Attempt(Struct, frozen=True):
@@ -131,5 +133,5 @@ class Fitting:
         options = options if isinstance(options, SummarizeOptions) else SummarizeOptions()
         counted = budget.counted(self.known.calibration)
         own = Line(route.upstream, route.target, route.headers, envelope.dialect, envelope.model, counted)
-        line = await line_for(self._services, options, own, route.caller)
+        line = await line_for(self._services, options, own, route.caller, route.inbound)
         return Summariser(line, options, self._policy.counter, previous)

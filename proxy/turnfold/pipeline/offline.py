@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
+from pydantic import BaseModel
 
-from turnfold.dialects import DIALECTS, Dialect, rawjson, writer
+from turnfold.dialects import DIALECTS, Dialect, writer
 from turnfold.dialects.reader import Envelope, MessageCache, Request
 from turnfold.engine.points import FoldPoint, Walk
 from turnfold.errors import ConfigError, UnknownShape
@@ -117,6 +118,13 @@ def _setting(request: Request, walk: Walk) -> object:
     return request.envelope.dialect, request.envelope.model, request.history.fixed, walk.limits
 
 
+def _as_sent(value: Any) -> Any:
+    """Agents append the SDK's own reply objects to their history, which the SDK sends in this form."""
+    if not isinstance(value, BaseModel):
+        raise TypeError(f"a request cannot hold a {type(value).__name__}, since it has to be sent as JSON")
+    return value.model_dump(mode="json", exclude_unset=True, by_alias=True)
+
+
 def compact(
     request: Mapping[str, Any], *, dialect: str = "chat", **settings: Any
 ) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -129,7 +137,7 @@ def compact(
     if dialect not in DIALECTS:
         raise ConfigError(f"unknown dialect {dialect!r}; {suggestion(dialect, DIALECTS)}")
     policies = Policies(Settings(defaults=validated(ModelSettings, settings)))
-    body = rawjson.encode(dict(request))
+    body = json.dumps(dict(request), default=_as_sent).encode()
     try:
         body, report = Offline(policies).compact(DIALECTS[dialect], body)
     except UnknownShape as reason:

@@ -31,9 +31,7 @@ NOT_REUSED = frozenset({"accept-encoding", "idempotency-key", "x-codex-turn-meta
 _DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+")
 
 
-async def line_for(
-    services: Services, options: SummarizeOptions, own: Line, caller: bytes, inbound: Inbound | None = None
-) -> Line:
+async def line_for(services: Services, options: SummarizeOptions, own: Line, caller: bytes, inbound: Inbound) -> Line:
     """`own` is the way of the request itself. Raises SummaryFailed if the caller may not use the summariser."""
     model = options.model or own.model
     policy = services.policies.for_model(model)
@@ -45,7 +43,7 @@ async def line_for(
         headers = CIMultiDict([item for item in own.headers.items() if item[0].lower() not in NOT_REUSED])
     else:
         key = options.api_key or upstream.settings.api_key
-        if key and not _is_let_in(services.settings, own, inbound):
+        if key and not _is_let_in(services.settings, inbound):
             raise SummaryFailed("the summariser's key is only for callers with one of access.client_keys")
         # On the request's own upstream, the caller's choice shows which header that provider reads.
         like = own.headers if is_own and dialect is own.dialect else {}
@@ -61,17 +59,11 @@ async def line_for(
     return replace(line, budget=await _budget(services, options, upstream, model, headers, caller))
 
 
-def _is_let_in(settings: Settings, own: Line, inbound: Inbound | None) -> bool:
+def _is_let_in(settings: Settings, inbound: Inbound) -> bool:
     """The summary comes before the provider has seen the caller's own key, so that key vouches for nothing."""
     if not settings.access.client_keys:
         return is_loopback(settings.listen.host)
-    if own.upstream.settings.api_key:
-        # Without a client key, the request would have been refused by now.
-        return True
-    headers = inbound.headers if inbound else {}
-    presented = [word for name in callers.KEY_HEADERS for word in headers.get(name, "").split()[-1:]]
-    client_keys = [key.get_secret_value() for key in settings.access.client_keys]
-    return any(callers.same_secret(given, key) for given in presented for key in client_keys)
+    return bool(callers.holding_client_keys(inbound.headers, settings.access).intersection(callers.KEY_HEADERS))
 
 
 def _fresh_headers(dialect: Dialect, key: str | None, like: Mapping[str, str]) -> CIMultiDict[str]:

@@ -31,10 +31,23 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+class _Reply(aiohttp.ClientResponse):
+    async def start(self, connection: aiohttp.connector.Connection) -> "_Reply":
+        """llama-server closes the connection after a stream, although it has announced keep-alive."""
+        protocol = connection.protocol
+        await super().start(connection)
+        if protocol is not None and self.headers.get("Server") == "llama.cpp":
+            protocol.force_close()
+            if self.connection is None:  # the reply is whole, and its connection back in the pool
+                protocol.close()
+        return self
+
+
 def new_session() -> aiohttp.ClientSession:
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
+        response_class=_Reply,
         skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent", "Content-Type"),
         max_field_size=LONGEST_HEADER,
         max_line_size=LONGEST_HEADER,

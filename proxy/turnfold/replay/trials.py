@@ -10,8 +10,7 @@ from turnfold.replay.conversations import Conversation
 from turnfold.replay.needs import Record
 from turnfold.replay.scoring import Judge, Score
 from turnfold.reports.report import printable
-from turnfold.settings.loading import load, validated
-from turnfold.settings.models import ModelSettings
+from turnfold.settings.loading import load
 from turnfold.settings.policy import Policies
 
 Choices = Sequence[str | None]
@@ -57,18 +56,10 @@ class Trial:
 def trials_for(config: Path | None, strategies: Choices, budgets: Choices, targets: Choices) -> list[Trial]:
     """Every combination. Where no value is given, the file's or the default stands."""
     combinations = product(budgets or [None], strategies or [None], targets or [None])
-    return [Trial(policies_for(config, strategy, budget, target)) for budget, strategy, target in combinations]
-
-
-def policies_for(config: Path | None, strategy: str | None, budget: str | None, compact_to: str | None) -> Policies:
-    policies = load(config, strategy=strategy, budget=budget)
-    if compact_to is None:
-        return policies
-    change = {"compact_to": validated(ModelSettings, {"compact_to": compact_to}).compact_to}
-    settings = policies.settings
-    models = {name: own.model_copy(update=change) for name, own in settings.models.items()}
-    defaults = settings.defaults.model_copy(update=change)
-    return Policies(settings.model_copy(update={"defaults": defaults, "models": models}))
+    return [
+        Trial(load(config, strategy=strategy, budget=budget, compact_to=target))
+        for budget, strategy, target in combinations
+    ]
 
 
 def run(trials: Sequence[Trial], conversation: Conversation, advance: Callable[[], None]) -> None:

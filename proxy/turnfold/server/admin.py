@@ -42,7 +42,7 @@ def admin_routes(gate: Gate, recorder: Recorder, settings: Settings) -> list[web
         web.route("*", "/turnfold/{name:(?s:.*)}", _guarded(gate, dashboard.handle)),
         web.route("*", "/metrics", _guarded(gate, metrics)),
         web.route("*", "/metrics/{rest:(?s:.*)}", _guarded(gate, _not_found)),
-        # A browser asks for this by itself beside /metrics, and adds the admin token.
+        # A browser asks for this by itself beside /metrics, and no provider has it.
         web.route("*", "/favicon.ico", _guarded(gate, _not_found, needs_token=False)),
     ]
 

@@ -52,7 +52,9 @@ async def serving(policies: Policies, observers: Sequence[Observer] = ()) -> Asy
         except OSError as fault:
             cause = fault.strerror if isinstance(fault, socket.gaierror) else str(fault).rpartition(": ")[2]
             raise ConfigError(f"cannot listen on {listen.host}:{listen.port}: {cause}; try --port or --host") from None
-        yield str(URL.build(scheme="http", host=listen.host, port=runner.addresses[0][1]))
+        # No client can connect to the address that stands for all of them.
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(listen.host, listen.host)
+        yield str(URL.build(scheme="http", host=host, port=runner.addresses[0][1]))
     finally:
         for site in runner.sites:
             await site.stop()

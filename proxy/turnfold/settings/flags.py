@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any, TypedDict, TypeVar
 
 from pydantic import BaseModel
+from yarl import URL
 
+from turnfold.errors import ConfigError
 from turnfold.settings.models import ModelSettings, Settings, Upstream
 from turnfold.settings.policy import default_upstream
 from turnfold.settings.problems import KeyPath, validated
@@ -22,24 +24,25 @@ class Flags(TypedDict, total=False):
     port: int | None
     budget: str | int | None
     strategy: str | None
+    compact_to: str | None
     state_dir: Path | None
     shadow: bool | None
 
 
 def with_flags(settings: Settings, flags: Flags) -> Settings:
-    """`--budget` and `--strategy` hold for every model, and `--upstream` moves the default upstream."""
+    """`--budget`, `--strategy` and `--compact-to` hold for every model, and `--upstream` moves the default upstream."""
 
     def for_model(section: ModelSettings) -> ModelSettings:
         strategy = flags.get("strategy")
         written = section.strategy if "strategy" in section.model_fields_set else settings.defaults.strategy
         if strategy and strategy.lower() != written.lower():
             section = section.model_copy(update={"options": {}})
-        return _overridden(section, budget=flags.get("budget"), strategy=strategy)
+        return _overridden(section, budget=flags.get("budget"), strategy=strategy, compact_to=flags.get("compact_to"))
 
     upstreams = dict(settings.upstreams)
     if (url := flags.get("upstream")) is not None:
         name = default_upstream(settings) or "default"
-        upstreams[name] = _overridden(upstreams.get(name, Upstream.model_construct()), url=url)
+        upstreams[name] = _moved(name, upstreams.get(name), url)
     changes = {
         "listen": _overridden(settings.listen, host=flags.get("host"), port=flags.get("port")),
         "state": _overridden(settings.state, dir=flags.get("state_dir")),
@@ -57,6 +60,15 @@ def flag_behind(path: KeyPath, flags: Flags) -> str | None:
     name = _FLAG_OF_KEY.get(key, key)
     is_given = flags.get(name) is not None and key != "upstream" and "options" not in path
     return f"--{name.replace('_', '-')}" if is_given else None
+
+
+def _moved(name: str, written: Upstream | None, url: str) -> Upstream:
+    moved = _overridden(written or Upstream.model_construct(), url=url)
+    if written and written.api_key and URL(written.url).origin() != URL(moved.url).origin():
+        raise ConfigError(
+            f"--upstream: upstreams.{name}.api_key is meant for {written.url}; change the URL in the file"
+        )
+    return moved
 
 
 def _overridden(section: Model, **given: Any) -> Model:

@@ -112,8 +112,9 @@ def _signature(strategy: str, options: BaseModel, settings: ModelSettings) -> st
         """Each process has its own order for a set."""
         return sorted(map(str, value)) if isinstance(value, set | frozenset) else str(value)
 
-    shape = settings.model_dump(include={"counter", "media", "tools", "compact_to"})
-    return json.dumps([strategy, options.model_dump(), shape], sort_keys=True, default=stable)
+    # Without the defaults, so that a later release with more options still finds the folds of this one.
+    shape = settings.model_dump(include={"counter", "media", "tools", "compact_to"}, exclude_defaults=True)
+    return json.dumps([strategy, options.model_dump(exclude_defaults=True), shape], sort_keys=True, default=stable)
 
 
 @contextmanager

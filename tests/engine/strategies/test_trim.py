@@ -113,9 +113,7 @@ def test_compact_to_keeps_fewer_rounds_but_never_cuts_the_last(compact_to, kept)
     assert sent["messages"] == talk.messages[:2] + talk.messages[-2 * kept :]
 
 
-@pytest.mark.parametrize(
-    "strategy", ["trim", pytest.param("auto", marks=pytest.mark.xfail(strict=False, reason="its working share wins"))]
-)
+@pytest.mark.parametrize("strategy", ["trim", "auto"])
 @pytest.mark.parametrize("compact_to", [0.3, 2500])
 def test_compact_to_holds_for_every_strategy_that_removes_rounds(strategy, compact_to):
     talk = Conversation().reads(20)
