@@ -75,6 +75,9 @@ class Transcript:
         self._sums = [0, *accumulate([message.tokens for message in messages])]
         self.starts = _round_starts(messages)
         self.head_end = self.starts[0] if self.starts else len(messages)
+        self.fixed = offer + preamble + self._sums[self.head_end]
+        """The tokens that no fold can free: the head and the offer."""
+        self.tokens = offer + preamble + self._sums[-1]
 
     def __len__(self) -> int:
         return len(self.messages)
@@ -85,15 +88,6 @@ class Transcript:
     def size(self, start: int, end: int) -> int:
         """The tokens of `messages[start:end]`."""
         return self._sums[end] - self._sums[start]
-
-    @property
-    def fixed(self) -> int:
-        """The tokens that no fold can free: the head and the offer."""
-        return self.offer + self.preamble + self._sums[self.head_end]
-
-    @property
-    def tokens(self) -> int:
-        return self.offer + self.preamble + self._sums[-1]
 
     @property
     def request_ends(self) -> list[int]:

@@ -96,7 +96,7 @@ def test_walk_counts_the_content_that_a_note_gets_back():
     ],
 )
 def test_limits_are_what_the_head_leaves_or_else_the_floor(sizes, limits):
-    assert limits_for(history(), sizes, TRIM) == limits
+    assert limits_for(history().fixed, 0, sizes) == limits
 
 
 @pytest.mark.parametrize("strategy", ["trim", "structural", "auto"])

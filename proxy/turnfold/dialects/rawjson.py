@@ -24,7 +24,8 @@ Changes = Mapping[JsonPath, bytes | None]
 def members(raw: bytes) -> dict[str, bytes]:
     """Split an object. Raises ValueError for anything else."""
     pieces, masked = _split(_OBJECT, raw)
-    return dict(zip(pieces, map(_unmask if masked else bytes, pieces.values()), strict=True))
+    restore = _unmask if masked else bytes
+    return {key: restore(piece) for key, piece in pieces.items()}
 
 
 def elements(raw: bytes) -> list[bytes]:
@@ -63,7 +64,9 @@ def join_array(items: Iterable[bytes]) -> bytes:
 
 
 def join_object(fields: Mapping[str, bytes]) -> bytes:
-    return b"{%b}" % b",".join([b"%b:%b" % (encode(key), value) for key, value in fields.items()])
+    # One join, since a value can be megabytes long and each further step would copy it.
+    pieces = [piece for key, value in fields.items() for piece in (b",", json.dumps(key).encode(), b":", value)]
+    return b"".join([b"{", *pieces[1:], b"}"])
 
 
 def patch(raw: bytes, changes: Changes) -> bytes:

@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from threading import Lock
 
 from cachetools import LRUCache
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 from turnfold.dialects import rawjson
 from turnfold.dialects.base import Dialect, Fields
 from turnfold.dialects.content import Json, opaque, read_content
+from turnfold.dialects.starts import STAND_IN, UNSETTLED, Start, Starts, settled_end
 from turnfold.errors import HttpError, UnknownShape
 from turnfold.tokens import FRAMING, Counter
 from turnfold.transcript import Message, Part, Transcript
@@ -21,7 +21,7 @@ MAX_MESSAGES = 100_000
 MAX_PARTS = 10_000
 """In one message."""
 DIGEST_BYTES = 16
-CACHE_BYTES = 128 * 2**20
+CACHE_BYTES = 256 * 2**20
 
 CLIENT_TOOLS = (None, "function", "custom", "namespace", "local_shell", "apply_patch")
 
@@ -33,18 +33,25 @@ class Envelope(Struct, frozen=True):
     body: bytes
     fields: Fields
     model: str
+    start: Start | None = None
+    """If this is set, the history in `fields` has a stand-in for the messages that are known."""
 
     @classmethod
-    def open(cls, dialect: Dialect, body: bytes) -> "Envelope":
-        with expecting_shape():
-            fields = rawjson.members(body)
-            model = json.loads(fields.get("model", b"null"))
-        return cls(dialect, body, fields, model if isinstance(model, str) else "")
+    def open(cls, dialect: Dialect, body: bytes, start: Start | None = None) -> "Envelope":
+        with expecting_shape:
+            fields = rawjson.members(start.without_known(body) if start else body)
+            model = json.loads(fields.get("model", b"null").decode())
+        if start and not fields.get(dialect.history_field, b"").startswith(b"[" + STAND_IN):
+            # What was known is not this request's history after all.
+            return cls.open(dialect, body)
+        return cls(dialect, body, fields, model if isinstance(model, str) else "", start)
 
     @property
     def max_output(self) -> int | None:
-        asked = (self.fields.get(name, b"") for name in self.dialect.output_fields)
-        return next((int(value) for value in asked if value.isdigit() and len(value) < 12), None)
+        for name in self.dialect.output_fields:
+            if (asked := self.fields.get(name)) and asked.isdigit() and len(asked) < 12:
+                return int(asked)
+        return None
 
 
 class Request(Struct, frozen=True):
@@ -57,33 +64,40 @@ class Request(Struct, frozen=True):
     """The provider may run tools itself, and count what they add."""
 
 
-@contextmanager
-def expecting_shape() -> Iterator[None]:
+class _ExpectingShape:
     """Readers index straight into a client's JSON. Whatever that trips over is a shape for the provider to judge."""
-    try:
-        yield
-    except RecursionError:
-        raise HttpError(400, "nested_too_deep", "the request's JSON is nested too deep") from None
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise UnknownShape("the body is not a request that turnfold can read") from None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, fault: BaseException | None, trace: object) -> None:
+        if isinstance(fault, RecursionError):
+            raise HttpError(400, "nested_too_deep", "the request's JSON is nested too deep") from None
+        if fault and isinstance(fault, ValueError | LookupError | TypeError | AttributeError):
+            raise UnknownShape("the body is not a request that turnfold can read") from None
+
+
+expecting_shape = _ExpectingShape()
 
 
 def _footprint(message: Message) -> int:
-    """Bytes of memory, with what the engine derives from the text."""
-    return len(message.raw) + sum(1000 + 5 * len(part.text) for part in message.parts) + 500
+    """Bytes of memory, with the little that the engine keeps on each part."""
+    return len(message.raw) + sum([1000 + 2 * len(part.text) for part in message.parts]) + 500
 
 
 class MessageCache:
     """The messages seen lately, by their exact bytes. Bounded in memory; safe to share between threads."""
 
     def __init__(self, size: int = CACHE_BYTES) -> None:
-        self._messages: LRUCache[Hashable, Message] = LRUCache(size, _footprint)
+        self.starts = Starts(size // 2)
+        self._messages: LRUCache[Hashable, Message] = LRUCache(size // 2, _footprint)
         self._lock = Lock()
 
     def get(self, scope: Hashable, raws: Sequence[bytes], read: Callable[[bytes], Message]) -> list[Message]:
         with self._lock:
-            known = [self._messages.get((scope, raw)) for raw in raws]
-        return [message or self._add(scope, read(raw)) for message, raw in zip(known, raws, strict=True)]
+            known = {raw: self._messages.get((scope, raw)) for raw in raws}
+        found = {raw: message or self._add(scope, read(raw)) for raw, message in known.items()}
+        return [found[raw] for raw in raws]
 
     def _add(self, scope: Hashable, message: Message) -> Message:
         if _footprint(message) <= self._messages.maxsize:
@@ -101,27 +115,37 @@ class Reader:
         self._cache = cache
 
     def read(self, envelope: Envelope, headers: Mapping[str, str]) -> Request:
-        with expecting_shape():
+        with expecting_shape:
             if reason := self.dialect.hands_off(envelope.fields, headers):
                 raise UnknownShape(reason)
-            entries = self.dialect.entries(envelope.fields[self.dialect.history_field])
-            if len(entries) > MAX_MESSAGES:
-                raise HttpError(413, "too_many_messages", f"the request has more than {MAX_MESSAGES:,} messages")
-            messages = self.messages(entries)
+            messages = self._history(envelope)
             preamble = self._fields(envelope, (self.dialect.preamble_field,), self._read_preamble)
             offers = self._fields(envelope, self.dialect.offer_fields, self._read_offer)
-        start = max((index for index, message in enumerate(messages) if message.restarts), default=0)
-        live = messages[start:]
-        return Request(
-            envelope,
-            Transcript(live, _offer_tokens(offers, live), sum(message.tokens for message in preamble)),
-            ignored=messages[:start],
-            preamble_digest=b"".join(message.digest for message in preamble),
-            hosts_tools=any(offer.waits for offer in offers) or "mcp_servers" in envelope.fields,
-        )
+        first = max([index for index, message in enumerate(messages) if message.restarts], default=0)
+        live = messages[first:]
+        history = Transcript(live, _offer_tokens(offers, live) if offers else 0, preamble[0].tokens if preamble else 0)
+        hosts_tools = any(offer.waits for offer in offers) or "mcp_servers" in envelope.fields
+        return Request(envelope, history, messages[:first], preamble[0].digest if preamble else b"", hosts_tools)
 
     def messages(self, raws: Sequence[bytes]) -> list[Message]:
         return self._cache.get(self, raws, self._read_message)
+
+    def _history(self, envelope: Envelope) -> list[Message]:
+        start, history = envelope.start, envelope.fields[self.dialect.history_field]
+        entries = self.dialect.entries(history)[bool(start) :]
+        known = start.messages if start else ()
+        if len(known) + len(entries) > MAX_MESSAGES:
+            raise HttpError(413, "too_many_messages", f"the request has more than {MAX_MESSAGES:,} messages")
+        if start and start.reader is not self:
+            known = self.messages([message.raw for message in known])
+        messages = [*known, *self.messages(entries)]
+
+        if len(entries) > UNSETTLED:
+            opening = start.opening if start else envelope.body.index(history) + 1
+            skipped = start.end - opening - len(STAND_IN) if start else 0
+            end = opening - 1 + skipped + settled_end(history, entries)
+            self._cache.starts.add(Start(envelope.body, opening, end, messages[:-UNSETTLED], self), replacing=start)
+        return messages
 
     def _fields(
         self, envelope: Envelope, names: Sequence[str | None], read: Callable[[bytes], Message]

@@ -65,7 +65,8 @@ class UsageWatcher:
 
     def usage(self, dialect: Dialect) -> Usage | None:
         """Later figures replace earlier ones, since streams report them cumulatively."""
-        seen = bytes(self._seen)
+        if not _FIGURES.search(seen := bytes(self._seen)):
+            return None
         documents = [seen] if seen.lstrip().startswith(b"{") else seen.splitlines()
         merged: Json = {}
         try:

@@ -23,7 +23,7 @@ def apply(reader: Reader, history: Transcript, edits: Edits) -> list[Message]:
         changes[place[0]].update(_replacement(history[place], text, dialect.text_type))
 
     added = []
-    with expecting_shape():
+    with expecting_shape:
         rewritten = {index: rawjson.patch(history.messages[index].raw, change) for index, change in changes.items()}
         mark = _inherited_mark(history, edits)
         if task is not None and (edits.ledger or mark):
@@ -46,7 +46,7 @@ def without_thinking(reader: Reader, messages: Sequence[Message]) -> list[Messag
         if not thinking:
             stripped.append(message)
         elif len(thinking) < len(message.parts):
-            with expecting_shape():
+            with expecting_shape:
                 stripped += reader.messages([rawjson.patch(message.raw, dict.fromkeys(thinking))])
     return stripped
 

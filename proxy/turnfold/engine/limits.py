@@ -2,7 +2,6 @@
 
 from msgspec import Struct
 
-from turnfold.engine.strategy import Strategy
 from turnfold.transcript import Transcript
 
 MINIMAL_ROUND = 200
@@ -34,9 +33,9 @@ class Sizes(Struct, frozen=True):
     """The most that the model is known to take."""
 
 
-def limits_for(history: Transcript, sizes: Sizes, strategy: Strategy) -> Limits:
-    task = _task_tokens(history) if strategy.replaces_task else 0
-    staying = history.fixed - task
+def limits_for(fixed: int, task: int, sizes: Sizes) -> Limits:
+    """`fixed` is the head and the offer. `task` is the part of that which the strategy replaces."""
+    staying = fixed - task
 
     room = (sizes.budget or UNLIMITED) - staying
     floored = room < MINIMAL_ROUND
@@ -53,5 +52,5 @@ def _or_floor(room: int) -> int:
     return room if room >= MINIMAL_ROUND else HISTORY_FLOOR
 
 
-def _task_tokens(history: Transcript) -> int:
+def task_tokens(history: Transcript) -> int:
     return sum(message.tokens for message in history.messages[: history.head_end] if message.role == "user")

@@ -60,6 +60,9 @@ def budget_for(
 ) -> Budget:
     """The first of the settings and the window that was `found`, capped by a `learned` limit."""
 
+    if settings.budget and not (settings.context_window or found or learned):
+        return Budget(settings.budget, "settings")
+
     def within(limit: Limit) -> tuple[int, str]:
         return max(1, min(int(limit.tokens * settings.tokens_ratio), limit.for_input(max_output))), limit.source
 

@@ -46,8 +46,10 @@ def end_to_end(headers: Mapping[str, str], dropped: frozenset[str]) -> CIMultiDi
     """The headers that a proxy passes on, with its own `Via`."""
     if (connection := headers.get("connection", "").lower()) not in ("", "keep-alive", "close"):
         dropped |= {name.strip() for name in connection.split(",")}
-    kept = CIMultiDict([item for item in headers.items() if item[0].lower() not in dropped])
-    kept["Via"] = ", ".join([*kept.getall("Via", ()), VIA])
+    kept = CIMultiDict(headers)
+    for name in dropped.intersection(map(str.lower, kept)):
+        del kept[name]
+    kept["Via"] = ", ".join([*kept.getall("Via"), VIA]) if "Via" in kept else VIA
     return kept
 
 

@@ -1,7 +1,7 @@
 """Joins the engine to the dialects under one policy. It has no I/O, and may run in any thread."""
 
 from collections.abc import Mapping, Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from turnfold.dialects import DIALECTS, writer
 from turnfold.dialects.reader import Envelope, MessageCache, Reader, Request
 from turnfold.engine import folding, guard, notes
-from turnfold.engine.limits import Limits, Sizes, limits_for
+from turnfold.engine.limits import Limits, Sizes, limits_for, task_tokens
 from turnfold.engine.points import FoldPoint, Walk
 from turnfold.engine.strategy import Context, Fold, Strategy
 from turnfold.pipeline.budgets import Budget
@@ -48,14 +48,16 @@ class Compactor:
         self.summarises = type(policy.strategy).summary_span is not Strategy.summary_span
         self._readers = {name: Reader(dialect, policy.counter, cache) for name, dialect in DIALECTS.items()}
         self._chain = Chain(policy)
+        # A conversation's head and budget seldom change.
+        self._limits = lru_cache(maxsize=1024)(self._limits_for)
 
     def read(self, envelope: Envelope, headers: Mapping[str, str]) -> Request:
         return self._readers[envelope.dialect.name].read(envelope, headers)
 
     def walk(self, request: Request, budget: Budget, calibration: float) -> Walk:
-        strategy = self._chain.first
-        limits = limits_for(request.history, self._sizes(budget, calibration), strategy)
-        return Walk(request.history, limits, strategy, self.policy.tools)
+        history, strategy = request.history, self._chain.first
+        spare = task_tokens(history) if strategy.replaces_task else 0
+        return Walk(history, self._limits(history.fixed, spare, budget, calibration), strategy, self.policy.tools)
 
     def locate(self, request: Request, walk: Walk, last: FoldPoint | None, *, at_end: bool) -> FoldPoint:
         """The newest fold point of a request that is under pressure."""
@@ -107,18 +109,19 @@ class Compactor:
     def _reader(self, request: Request) -> Reader:
         return self._readers[request.envelope.dialect.name]
 
-    def _sizes(self, budget: Budget, calibration: float) -> Sizes:
+    def _limits_for(self, fixed: int, spare: int, budget: Budget, calibration: float) -> Limits:
         """Settings and budgets are in the provider's tokens, and the engine works in the counter's."""
         budget, trigger = budget.counted(calibration), self._chain.first.trigger
         by_tokens = (trigger.tokens or 0) / calibration
         by_share = (trigger.window_share or 0) * (budget.window or budget.tokens or 0)
         compact_to = self.policy.settings.compact_to
-        return Sizes(
+        sizes = Sizes(
             budget=budget.tokens,
             compact_to=compact_to if compact_to < 1 else compact_to / calibration,
             trigger=int(min(by_tokens, by_share) or by_tokens or by_share),
             window=budget.ceiling,
         )
+        return limits_for(fixed, spare, sizes)
 
     def _context(self, request: Request, limits: Limits) -> Context:
         return Context(

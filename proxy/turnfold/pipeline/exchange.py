@@ -19,6 +19,7 @@ from turnfold.dialects import Dialect
 from turnfold.dialects.base import Usage
 from turnfold.dialects.reader import Envelope
 from turnfold.dialects.refusals import Refusal
+from turnfold.dialects.starts import Start
 from turnfold.errors import HttpError, UnknownShape, describe
 from turnfold.pipeline import callers, reporting, thinking
 from turnfold.pipeline.callers import Inbound
@@ -31,7 +32,9 @@ from turnfold.reports.report import Report
 from turnfold.settings.policy import Policies
 
 INLINE_BYTES = 96 * 1024
-"""A larger body is read in a thread. For a smaller one the hand-over would cost more than the work."""
+"""More new bytes than this are read in a thread. For fewer, the hand-over would cost more than the work."""
+KNOWN_MESSAGE_BYTES = 8
+"""A message that is known takes about as long as this many new bytes."""
 BYPASS = "X-Turnfold-Bypass"
 
 _DEPLOYMENT = re.compile(r"/deployments/([^/]+)/")
@@ -58,6 +61,7 @@ class Exchange:
         self.target = self.upstream.target(inbound)
         self.headers = callers.upstream_headers(inbound, self.upstream.settings, services.settings.access)
         self.received = envelope.body
+        self.report: Report
 
     @classmethod
     async def open(
@@ -65,7 +69,8 @@ class Exchange:
     ) -> "Exchange":
         """Raises HttpError for a request that is refused. Any other fault leaves the request as it came."""
         started = time.perf_counter()
-        envelope = await _by_size(body, lambda: _envelope(dialect, body, inbound, services.policies))
+        start = services.starts.find(body)
+        envelope = await _by_size(body, start, lambda: _envelope(dialect, body, start, inbound, services.policies))
         exchange = cls(services, envelope, inbound, only_counts=only_counts)
         try:
             exchange._use(await exchange._fit(), started)
@@ -106,8 +111,8 @@ class Exchange:
     async def _fit(self) -> Attempt:
         if self._is_bypassed:
             raise UnknownShape(f"the request has the {BYPASS} header")
-        services, compactor = self._services, self._services.compactors[self._policy]
-        request = await _by_size(self.received, lambda: compactor.read(self._envelope, self._inbound.headers))
+        services, envelope, compactor = self._services, self._envelope, self._services.compactors[self._policy]
+        request = await _by_size(self.received, envelope.start, lambda: compactor.read(envelope, self._inbound.headers))
         caller = callers.identity(self._inbound, services.settings.access)
         route = Route(self.upstream, self.target, self.headers, caller, self._inbound)
         self._fitting = fitting = Fitting(services, self._policy, request, route, only_counts=self._only_counts)
@@ -129,7 +134,7 @@ class Exchange:
         """The attempt that may cure a refusal. Nothing else is ever sent again."""
         if self._is_bypassed or refusal.cause not in ("overflow", "stale_thinking"):
             return None
-        refusal = await _by_size(self.received, lambda: refusal.without_echoes_of(self.received))
+        refusal = await _by_size(self.received, None, lambda: refusal.without_echoes_of(self.received))
         if refusal.cause == "overflow" and self._fitting:
             self._recovery = self._recovery or Recovery(self._fitting)
             await self._recovery.learn(self._attempt, refusal)
@@ -145,14 +150,14 @@ class Exchange:
         self._attempt = attempt
         self.body = thinking.allow_dropping(attempt.body, self.headers) if self._drops_thinking else attempt.body
         elapsed_ms = round((time.perf_counter() - started) * 1000, 2)
-        self.report: Report = replace(attempt.report, recoveries=self._retries, elapsed_ms=elapsed_ms)
+        self.report = replace(attempt.report, recoveries=self._retries, elapsed_ms=elapsed_ms)
         if not self._only_counts or self.report.fold == "new":
             log_report(self.report)
 
 
-def _envelope(dialect: Dialect, body: bytes, inbound: Inbound, policies: Policies) -> Envelope:
+def _envelope(dialect: Dialect, body: bytes, start: Start | None, inbound: Inbound, policies: Policies) -> Envelope:
     try:
-        envelope = Envelope.open(dialect, body)
+        envelope = Envelope.open(dialect, body, start)
     except UnknownShape:
         envelope = Envelope(dialect, body, {}, "")
     if deployment := _DEPLOYMENT.search(inbound.path):
@@ -163,5 +168,6 @@ def _envelope(dialect: Dialect, body: bytes, inbound: Inbound, policies: Policie
     return envelope
 
 
-async def _by_size(body: bytes, job: Callable[[], Result]) -> Result:
-    return job() if len(body) <= INLINE_BYTES else await asyncio.to_thread(job)
+async def _by_size(body: bytes, start: Start | None, job: Callable[[], Result]) -> Result:
+    unread = len(body) - start.end + KNOWN_MESSAGE_BYTES * len(start.messages) if start else len(body)
+    return job() if unread <= INLINE_BYTES else await asyncio.to_thread(job)

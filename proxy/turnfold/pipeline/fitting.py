@@ -22,7 +22,7 @@ from turnfold.pipeline.summariser import Line, Summariser
 from turnfold.pipeline.summary_line import line_for
 from turnfold.pipeline.trend import Reading
 from turnfold.pipeline.upstreams import Connection
-from turnfold.reports.report import Report, printable
+from turnfold.reports.report import Report
 from turnfold.settings.policy import Policy
 from turnfold.transcript import Message
 
@@ -53,8 +53,7 @@ class Fitting:
         self._shadow, self._envelope = services.settings.shadow, request.envelope
         self._keys = Keys(route.caller, route.upstream.settings.url, request, policy.signature, self._shadow)
         self.request = request
-        name = f"{printable(self._envelope.model)} {self._keys.conversation_id[:8]}"
-        self.known = Knowledge(services.lessons, self._keys, name, calibrates=policy.settings.calibrate)
+        self.known = Knowledge(services.lessons, self._keys, self._envelope.model, calibrates=policy.settings.calibrate)
 
     async def find_window(self, *, afresh: bool = False) -> None:
         route, model = self._route, self._envelope.model

@@ -14,6 +14,7 @@ from turnfold.pipeline.budgets import Limit
 from turnfold.pipeline.memory import Keys, decode
 from turnfold.pipeline.records import ConversationRecord, Learned, ModelRecord
 from turnfold.pipeline.trend import Reading, Trend
+from turnfold.reports.report import printable
 from turnfold.store import Store
 
 LIMIT_SECONDS = 6 * 3600
@@ -46,8 +47,8 @@ class Lessons:
 class Knowledge:
     """One request's view. Each change goes to the store at once, on top of the newest record."""
 
-    def __init__(self, lessons: Lessons, keys: Keys, name: str, *, calibrates: bool) -> None:
-        self._lessons, self._keys, self._name, self._calibrates = lessons, keys, name, calibrates
+    def __init__(self, lessons: Lessons, keys: Keys, model: str, *, calibrates: bool) -> None:
+        self._lessons, self._keys, self._name, self._calibrates = lessons, keys, model, calibrates
         self._model, self.conversation = ModelRecord(), ConversationRecord()
         self.window: Limit | None = None
         """What the upstream or the catalogue says."""
@@ -64,6 +65,8 @@ class Knowledge:
     @property
     def limit(self) -> Limit | None:
         """The lowest learned limit that still holds."""
+        if not (self._model.learned or self.conversation.learned):
+            return None
         limits = [
             learned.limit
             for learned in (self._model.learned, self.conversation.learned)
@@ -108,7 +111,8 @@ class Knowledge:
             )
 
     def warn_once(self, topic: Hashable, text: str) -> None:
-        self._lessons.warn_once((self._keys.conversation, topic), f"{self._name}: {text}")
+        name = f"{printable(self._name)} {self._keys.conversation_id[:8]}"
+        self._lessons.warn_once((self._keys.conversation, topic), f"{name}: {text}")
 
     @property
     def _window_tokens(self) -> int | None:

@@ -5,6 +5,7 @@ Records and keys are format 1 of the store. A field may be added with a default;
 
 import hashlib
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 import msgspec
@@ -14,6 +15,8 @@ from msgspec.structs import replace
 from turnfold.dialects.reader import Request
 from turnfold.engine.points import FoldPoint
 from turnfold.reports.report import Fallback
+
+LONGEST_MODEL = 1000
 
 Record = TypeVar("Record")
 
@@ -55,17 +58,13 @@ class Keys:
 
     def __init__(self, caller: bytes, url: str, request: Request, signature: str, shadow: bool) -> None:
         envelope, history = request.envelope, request.history
-        scope = hashlib.sha256(caller + ascii((url, envelope.model)).encode())
-        self.model = f"model:{scope.hexdigest()}"
-        # A shadow's folds were never sent, so a live proxy must not go on from them.
-        scope.update(f"{envelope.dialect.name} {shadow}".encode() + request.preamble_digest)
+        self.model, opened = _scope(caller, url, envelope.model[:LONGEST_MODEL], envelope.dialect.name, shadow)
+        scope = opened.copy()
+        scope.update(request.preamble_digest)
         self._scope, self._signature, self._messages = scope.copy(), signature, history.messages
         scope.update(b"".join([message.digest for message in history.messages[: history.head_end]]))
         self.conversation = f"conversation:{scope.hexdigest()}"
-
-    @property
-    def conversation_id(self) -> str:
-        return self.conversation[-16:]
+        self.conversation_id = self.conversation[-16:]
 
     def folds(self, ends: Sequence[int]) -> list[str]:
         """The key of a fold at each of `ends`, which ascend."""
@@ -76,3 +75,13 @@ class Keys:
             keys.append(f"fold:{running.hexdigest()}")
             start = end
         return keys
+
+
+@lru_cache(maxsize=1024)
+def _scope(caller: bytes, url: str, model: str, dialect: str, shadow: bool) -> tuple[str, "hashlib._Hash"]:
+    """The key of a caller's model, and the hash from which the keys of its conversations go on."""
+    scope = hashlib.sha256(caller + ascii((url, model)).encode())
+    key = f"model:{scope.hexdigest()}"
+    # A shadow's folds were never sent, so a live proxy must not go on from them.
+    scope.update(f"{dialect} {shadow}".encode())
+    return key, scope

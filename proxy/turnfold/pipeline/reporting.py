@@ -27,28 +27,22 @@ def fill(
     report: Report, request: Request, budget: Budget, walk: Walk, sent: Sequence[Message], made: Made | None
 ) -> int:
     """Add the sizes and the fold. Returns the tokens that go upstream, in the counter's count."""
-
-    def scaled(tokens: int) -> int:
-        return round(tokens * report.calibration)
-
-    def size(tokens: int) -> Size:
-        return Size(scaled(tokens) - scaled(offer), scaled(offer), scaled(tokens))
-
-    history = request.history
-    offer = _offer(history)
+    history, factor = request.history, report.calibration
+    offer = round(_offer(history) * factor)
     total = history.offer + history.preamble + sum([message.tokens for message in sent]) if made else history.tokens
+    before, after = round(history.tokens * factor), round(total * factor)
+    ledger = round(_ledger(history, sent) * factor) if made and made.edits.ledger else 0
+    # `trim` may replace the task, and then less than the whole head is sent.
+    head = min(round(history.fixed * factor), after - ledger) - offer
 
     report.round = len(history.starts) + 1
     report.budget, report.budget_source = budget.tokens, budget.source
-    report.before, report.after = size(history.tokens), size(total)
-    ledger = scaled(_ledger(history, sent)) if made and made.edits.ledger else 0
-    # `trim` may replace the task, and then less than the whole head is sent.
-    head = min(size(history.fixed).messages, report.after.messages - ledger)
-    report.window = Window(head, report.after.offer, ledger, report.after.messages - head - ledger)
+    report.before, report.after = Size(before - offer, offer, before), Size(after - offer, offer, after)
+    report.window = Window(head, offer, ledger, after - head - offer - ledger)
     report.messages_before, report.messages_after = len(history), len(sent)
     if budget.tokens:
-        report.target = scaled(history.fixed + walk.limits.target)
-        report.fits = report.after.total <= budget.tokens
+        report.target = round((history.fixed + walk.limits.target) * factor)
+        report.fits = after <= budget.tokens
     if not report.fits:
         report.blocked_by = _obstacle(report, history, walk)
     if made:

@@ -26,6 +26,7 @@ class Services:
         self.settings = settings = policies.settings
         self.upstreams = {name: Connection(name, upstream, session) for name, upstream in settings.upstreams.items()}
         cache = MessageCache(settings.limits.cache)
+        self.starts = cache.starts
         self.compactors = {policy: Compactor(policy, cache) for policy in policies}
         self.store = store
         self.folds = Folds(store)

@@ -18,6 +18,8 @@ from turnfold.settings.models import Upstream
 LONGEST_HEADER = 64 * 1024
 IDLE_SECONDS = 4
 """Uvicorn and llama.cpp close an idle connection after 5 s, and a request sent at that moment would be lost."""
+BUFFERED_BODY = 48 * 1024
+"""Up to this size a body is written without waiting for the upstream to read."""
 LARGE_BODY = 2**20
 """Above this a body is written in pieces, with other work in between."""
 FAULTS = (aiohttp.ClientError, HttpProcessingError, TimeoutError, ConnectionError)
@@ -99,20 +101,24 @@ class Connection:
         decode: bool = True,
     ) -> aiohttp.ClientResponse:
         """One attempt. A request that may have arrived may have been billed, so a repeat is the client's choice."""
-        # aiohttp starts to wait for a reply once the body is out, which is never if the upstream does not read.
-        patience = self.settings.connect_timeout + self.settings.read_timeout if isinstance(body, bytes) else None
+        size = len(body) if isinstance(body, bytes) else 0
         try:
-            async with asyncio.timeout(patience):
-                reply = await self._session.request(
-                    method,
-                    URL(self._origin + target, encoded=True),
-                    headers=headers,
-                    data=io.BytesIO(body) if isinstance(body, bytes) and len(body) > LARGE_BODY else body,
-                    allow_redirects=False,
-                    auto_decompress=decode,
-                    proxy=self._proxy,
-                    timeout=self._timeout,
-                )
+            sending = self._session.request(
+                method,
+                URL(self._origin + target, encoded=True),
+                headers=headers,
+                data=io.BytesIO(body) if isinstance(body, bytes) and size > LARGE_BODY else body,
+                allow_redirects=False,
+                auto_decompress=decode,
+                proxy=self._proxy,
+                timeout=self._timeout,
+            )
+            if size <= BUFFERED_BODY:
+                reply = await sending
+            else:
+                # aiohttp starts to wait for a reply once the body is out, which is never if the upstream does not read.
+                async with asyncio.timeout(self.settings.connect_timeout + self.settings.read_timeout):
+                    reply = await sending
         except FAULTS as fault:
             raise self.failure(fault) from fault
         aiohttp_gaps.notice_bad_chunks(reply)

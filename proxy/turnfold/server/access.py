@@ -27,7 +27,7 @@ class Gate:
     def check_page(self, request: web.Request) -> None:
         """Refuse what a web page sends: from its own origin, or through a name that it has pointed here."""
         headers = request.headers
-        if _matches(headers.get("Origin", "").lower(), self._origins):
+        if self._origins and _matches(headers.get("Origin", "").lower(), self._origins):
             return
         if _is_from_another_site(request):
             raise HttpError(403, "origin_not_allowed", "a web page may not use this proxy; see access.allowed_origins")
@@ -56,8 +56,10 @@ def _is_from_another_site(request: web.Request) -> bool:
         return scheme in ("null", "file") or (
             scheme in ("http", "https") and authority != headers.get("Host", "").lower()
         )
+    if headers.get("Sec-Fetch-Site") not in ("cross-site", "same-site"):
+        return False
     follows_link = headers.get("Sec-Fetch-Dest") == "document" and f"{request.path}/".startswith("/turnfold/")
-    return headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not follows_link
+    return not follows_link
 
 
 def _may_be_browser(headers: Mapping[str, str]) -> bool:
@@ -70,6 +72,7 @@ def _matches(name: str, globs: list[str]) -> bool:
     return bool(name) and any(name == glob or fnmatchcase(name, glob) for glob in globs)
 
 
+@lru_cache(maxsize=64)
 def _host_name(host: str) -> str:
     name, colon, port = host.lower().rpartition(":")
     return (name if colon and port.isdigit() else host.lower()).strip("[]").rstrip(".")

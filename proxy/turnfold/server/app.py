@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from aiohttp import web
 
+from turnfold.dialects import DIALECTS
 from turnfold.errors import ConfigError
 from turnfold.pipeline.services import Services, open_services
 from turnfold.server.access import Gate
@@ -38,6 +39,8 @@ def make_app(policies: Policies, observers: Sequence[Observer] = ()) -> web.Appl
     app.cleanup_ctx.append(services)
     app.router.add_get("/healthz", _health)
     app.router.add_routes(admin_routes(app[GATE], recorder, settings))
+    # The last route would take these too, but a plain path is found sooner than a pattern.
+    app.router.add_routes(web.post(f"/v1{dialect.path}", _forward) for dialect in DIALECTS.values())
     app.router.add_route("*", "/{path:(?s:.*)}", _forward)
     return app
 

@@ -24,6 +24,7 @@ _ENDPOINT = re.compile(
     """,
     re.VERBOSE,
 )
+_PARENT = re.compile(r"[/\\;]\.\.(?:[/\\;]|\Z)")
 _ADVICE = {
     "overloaded": {"Retry-After": "1"},
     # SDKs retry every 5xx unless told otherwise, and a loop would only go round again.
@@ -65,12 +66,12 @@ def _dialect(endpoint: re.Match[str] | None, request: web.Request) -> Dialect:
 
 def _check_way(request: web.Request, inbound: Inbound) -> None:
     headers = request.headers
-    if any(VIA in via for via in headers.getall("Via", ())):
+    if "Via" in headers and VIA in ",".join(headers.getall("Via")):
         raise HttpError(508, "proxy_loop", "the upstream leads back to this proxy itself; give it the provider's URL")
     if headers.get("Upgrade", "").lower() == "websocket":
         # Codex falls back to HTTP at once on this status, and only after several tries on any other.
         raise HttpError(426, "websocket_unsupported", "WebSockets are not proxied; use HTTP")
     if request.method in ("TRACE", "TRACK"):
         raise HttpError(405, "method_not_allowed", f"{request.method} is not proxied, since its reply would show keys")
-    if not inbound.path.startswith("/") or ".." in re.split(r"[/\\;]", unquote(inbound.path)):
+    if not inbound.path.startswith("/") or _PARENT.search(unquote(inbound.path)):
         raise HttpError(400, "invalid_path", "the path may not leave the upstream's base URL")

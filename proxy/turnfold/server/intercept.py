@@ -1,8 +1,7 @@
 """A request that turnfold compacts, from socket to socket."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 import aiohttp
 from aiohttp import web
@@ -64,15 +63,16 @@ class _Call:
             raise
 
     def conclude(self, observers: Sequence[Observer]) -> None:
-        usage = None
+        """The reply may still be on its way to the client, so no fault in here gets out."""
+        usage = self._watcher.usage(self._exchange.dialect) if self._accepted else None
         if self._accepted:
-            with _sparing_the_reply():
-                usage = self._watcher.usage(self._exchange.dialect)
-                self._exchange.finish(usage)
+            self._exchange.finish(usage)
         outcome = Outcome(self._exchange, self._status, usage)
         for observer in observers:
-            with _sparing_the_reply():
+            try:
                 observer(outcome)
+            except Exception as fault:
+                log.warning("recording a reply failed", exc_info=fault)
 
     async def _attempts(self) -> web.StreamResponse:
         exchange, refused = self._exchange, Opening()
@@ -110,11 +110,3 @@ class _Call:
             await self._relay.write(earlier.event)
             return self._relay.response
         return self._relay.break_off()
-
-
-@contextmanager
-def _sparing_the_reply() -> Iterator[None]:
-    try:
-        yield
-    except Exception as fault:
-        log.warning("recording a reply failed", exc_info=fault)

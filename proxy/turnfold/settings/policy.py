@@ -47,8 +47,12 @@ class Policies:
 
     def for_model(self, model: str) -> Policy:
         name = model[:1000].lower()
-        globbed = (policy for pattern, policy in self._lowered.items() if fnmatchcase(name, pattern))
-        return self._lowered.get(name) or next(globbed, self.default)
+        if name in self._lowered:
+            return self._lowered[name]
+        for pattern, policy in self._lowered.items():
+            if fnmatchcase(name, pattern):
+                return policy
+        return self.default
 
     def _policy(self, own: ModelSettings, path: KeyPath) -> Policy:
         settings = _merged(self.settings.defaults, own)
