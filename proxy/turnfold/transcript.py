@@ -55,6 +55,8 @@ class Message(Struct, frozen=True, eq=False):
     reasoning: int = 0
     """The part of `tokens` that is reasoning."""
     has_media: bool = False
+    may_be_marked: bool = False
+    """False if it certainly holds no mark for the provider's cache."""
     digest: bytes = b""
     """Equal for messages that differ only in ways without meaning, such as cache marks."""
     raw: bytes = b""

@@ -1,5 +1,6 @@
 """`turnfold serve`"""
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,11 +30,17 @@ def serve(config: Path | None, **flags: Any) -> None:
       turnfold serve --upstream http://127.0.0.1:8080/v1 --budget 32k
       turnfold serve --config turnfold.yaml --shadow
     """
-    from turnfold.reports.log import logging_to
-    from turnfold.server.running import run
-    from turnfold.settings.loading import load
+    # Start-up makes many objects and no garbage, so collecting would only slow it down.
+    gc.disable()
+    try:
+        from turnfold.reports.log import logging_to
+        from turnfold.server.running import run
+        from turnfold.settings.loading import load
 
-    policies = load(config, **flags)
+        policies = load(config, **flags)
+    finally:
+        gc.freeze()
+        gc.enable()
     with logging_to(policies.settings.reports.file):
         run(_serve(policies))
 

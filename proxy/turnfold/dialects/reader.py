@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from turnfold.dialects import rawjson
 from turnfold.dialects.base import Dialect, Fields
-from turnfold.dialects.content import Json, opaque, read_content
+from turnfold.dialects.content import CACHE_MARKS, Json, opaque, read_content
 from turnfold.dialects.starts import STAND_IN, UNSETTLED, Start, Starts, settled_end
 from turnfold.errors import HttpError, UnknownShape
 from turnfold.tokens import FRAMING, Counter
@@ -23,6 +23,7 @@ MAX_PARTS = 10_000
 DIGEST_BYTES = 16
 CACHE_BYTES = 256 * 2**20
 
+_MARKS = tuple(mark.encode() for mark in CACHE_MARKS)
 CLIENT_TOOLS = (None, "function", "custom", "namespace", "local_shell", "apply_patch")
 
 
@@ -188,6 +189,7 @@ class Reader:
             tokens=framing + sum([part.tokens for part in parts]),
             reasoning=sum([part.tokens for part in parts if part.kind == "reasoning"]),
             has_media="media" in kinds,
+            may_be_marked=any(mark in raw for mark in _MARKS),
             digest=digest.digest()[:DIGEST_BYTES],
             raw=raw,
         )

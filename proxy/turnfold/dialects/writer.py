@@ -80,7 +80,7 @@ def _inherited_mark(history: Transcript, edits: Edits) -> Mark:
 
 
 def _first_mark(message: Message) -> Mark:
-    if not any(key.encode() in message.raw for key in CACHE_MARKS):
+    if not message.may_be_marked:
         return {}
     marks = (
         (key, holder[key]) for holder in _blocks(json.loads(message.raw)) for key in CACHE_MARKS if holder.get(key)

@@ -1,6 +1,5 @@
 """The checks that every fold passes before it goes upstream, whichever strategy made it."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import msgspec
@@ -22,21 +21,23 @@ class Pairing(Struct, frozen=True):
     orphans: int
 
 
+@remembered
 def pairing(history: Transcript) -> Pairing:
     checked = orphans = 0
     unanswered: list[str] = []
     for indices in history.rounds:
-        waiting: Counter[str] = Counter()
+        waiting: dict[str, int] = {}
         for message in history.messages[indices.start : indices.stop]:
             for part in message.parts:
                 if part.kind == "call":
                     checked += 1
-                    waiting[part.call_id] += 1
-                elif part.kind == "result" and waiting[part.call_id]:
+                    waiting[part.call_id] = waiting.get(part.call_id, 0) + 1
+                elif part.kind == "result" and waiting.get(part.call_id):
                     waiting[part.call_id] -= 1
                 elif part.kind == "result":
                     orphans += 1
-        unanswered += [call_id[:100] for call_id in waiting.elements()]
+        if any(waiting.values()):
+            unanswered += [call_id[:100] for call_id, calls in waiting.items() for _ in range(calls)]
     return Pairing(not unanswered, checked, unanswered, orphans)
 
 

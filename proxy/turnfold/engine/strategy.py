@@ -63,7 +63,7 @@ class Trigger(Struct, frozen=True):
 class Section(BaseModel):
     """The base of a strategy's `options` and of all other settings. It refuses keys that it does not know."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -9,13 +9,15 @@ from itertools import pairwise
 from turnfold.engine.ledger import markup
 from turnfold.engine.ledger.lines import names_in
 from turnfold.engine.ledger.sources import Source, sources_of
-from turnfold.engine.ledger.weights import Weights
+from turnfold.engine.ledger.weights import Weights, attention
 from turnfold.engine.steps import Step
 from turnfold.tokens import Counter
 from turnfold.transcript import Transcript
 
 HORIZON = 16
-"""Lines come from the newest history of up to this many times the room, which bounds the work."""
+"""Lines come from the newest history of up to this many times the room."""
+LOOKED_AT, LEAST_LOOKED_AT = 0.35, 6000
+"""Lines for each token of room, and at least. Only the most promising texts are searched, which bounds the work."""
 CHARS_PER_TOKEN, LINE_TOKENS = 4, 3
 """For ranking. Only the lines that are taken get counted."""
 HEADING_SHARE = 0.3
@@ -24,99 +26,120 @@ NEARLY_BEST = 0.9
 BRIDGE_CHARS = 8
 """A gap this short is filled, since its mark would cost about as much."""
 
-Choice = tuple[Source, int]
+Choice = tuple[int, int]
+"""The number of a source, and of a line in it."""
 
 
 def excerpts(history: Transcript, steps: Sequence[Step], end: int, told: str, room: int, count: Counter) -> str:
     """Lines from the messages before `end`, in at most `room` tokens. `told` is the rest of the ledger."""
-    if room <= markup.TAG_TOKENS + count(markup.ABOUT_EXCERPTS):
+    frame = count(markup.quoted("output", "", markup.ABOUT_EXCERPTS)) + 1
+    if room <= frame:
         return ""
     start = bisect_left(range(end), -HORIZON * room, key=lambda index: -history.size(index, end))
-    sources = sources_of(
-        history, steps, max(history.task or 0, min(start, history.cuts[history.rounds_before(end) - 1]))
-    )
-    weights = Weights(sources, len(history.starts))
-    weights.show(map(str.strip, told.split("\n")), names_in(told))
-    quotable = []
-    for source in sources:
-        if not history.head_end <= source.place[0] < end:
-            weights.show(source.lines.claims, source.lines.all_names)
-        elif source.heading:
-            quotable.append(source)
+    start = max(history.task or 0, min(start, history.cuts[history.rounds_before(end) - 1]))
+    now, removed = len(history.starts), range(history.head_end, end)
+    sources = sources_of(history, steps, start)
+    visible = [source for source in sources if source.place[0] not in removed]
+    hidden = _most_promising([source for source in sources if source.place[0] in removed], now, room)
 
-    chosen = list(_choose(quotable, weights, told, room, count))
+    weights = Weights([*visible, *hidden], now)
+    weights.show(map(str.strip, told.split("\n")), names_in(told))
+    for source in visible:
+        weights.show(source.lines.claims, source.lines.all_names)
+
+    quotes = _Quotes([source for source in hidden if source.heading], count)
+    chosen = list(quotes.choose(weights, told, room - frame))
     while chosen:
-        text = markup.quoted("output", "\n".join(_sections(chosen)), markup.ABOUT_EXCERPTS)
+        text = markup.quoted("output", "\n".join(quotes.sections(chosen)), markup.ABOUT_EXCERPTS)
         excess = count(text) + 1 - room
         if excess <= 0:
             return text
         while excess > 0 and chosen:
-            source, number = chosen.pop()
-            excess -= count(source.lines.texts[number]) + 1
+            excess -= quotes.cost(chosen.pop())
     return ""
 
 
-def _choose(sources: Sequence[Source], weights: Weights, told: str, room: int, count: Counter) -> Iterator[Choice]:
-    """A line's gain only falls, so one that is still nearly the best when it comes up can be taken."""
-    queue = _ranked(sources, weights)
-    headings = {source.heading: len(source.heading) // CHARS_PER_TOKEN + LINE_TOKENS for source in sources}
-    taken: set[tuple[int, int]] = set()
-    while queue and room > 0:
-        _, order, number = heapq.heappop(queue)
-        source = sources[order]
-        text, heading = source.lines.texts[number], headings[source.heading]
-        worth = weights.gain(source.lines, number) / (
-            len(text) / CHARS_PER_TOKEN + LINE_TOKENS + HEADING_SHARE * heading
-        )
-        if worth and queue and worth < NEARLY_BEST * -queue[0][0]:
-            heapq.heappush(queue, (-worth, order, number))
-        elif worth and source.kind == "call" and source.lines.keys[number] in told:
-            weights.show_line(source.lines, number)
-        elif worth:
+def _most_promising(sources: Sequence[Source], now: int, room: int) -> list[Source]:
+    lines, kept = max(LEAST_LOOKED_AT, LOOKED_AT * room), set()
+    for source in sorted(sources, key=lambda source: -attention(source, now)):
+        kept.add(source)
+        lines -= len(source.lines.keys)
+        if lines < 0:
+            break
+    return [source for source in sources if source in kept]
+
+
+class _Quotes:
+    def __init__(self, sources: Sequence[Source], count: Counter) -> None:
+        self._sources, self._count = sources, count
+        self._rows = [source.lines.text.split("\n") for source in sources]
+
+    def cost(self, choice: Choice) -> int:
+        return self._count(f"{self._rows[choice[0]][choice[1]].rstrip()}\n")
+
+    def choose(self, weights: Weights, told: str, room: int) -> Iterator[Choice]:
+        """A line's gain only falls, so one that is still nearly the best when it comes up can be taken."""
+        queue = self._ranked(weights)
+        headings = {source.heading: len(source.heading) // CHARS_PER_TOKEN + LINE_TOKENS for source in self._sources}
+        taken: set[Choice] = set()
+        while queue and room > 0:
+            _, order, number, size = heapq.heappop(queue)
+            source = self._sources[order]
+            lines, heading = source.lines, headings[source.heading]
+            line = lines.claims[number], lines.keys[number], lines.names[number]
+            if not (worth := weights.gain(*line) / (size + HEADING_SHARE * heading)):
+                continue
+            if queue and worth < NEARLY_BEST * -queue[0][0]:
+                heapq.heappush(queue, (-worth, order, number, size))
+                continue
+            weights.show_line(*line)
+            if source.kind == "call" and line[1] in told:
+                continue
             gaps = 1 - ((order, number - 1) in taken) - ((order, number + 1) in taken)
-            room -= count(f"{text}\n") + gaps + heading
-            weights.show_line(source.lines, number)
-            if heading and source.file:
-                weights.show([source.file.path], names_in(source.heading))
-            headings[source.heading] = 0
-            taken.add((order, number))
-            yield source, number
+            room -= self.cost(choice := (order, number)) + gaps + heading
+            if heading:
+                weights.show([source.file.path] if source.file else [], names_in(source.heading))
+                headings[source.heading] = 0
+            taken.add(choice)
+            if room >= 0:
+                yield choice
+
+    def _ranked(self, weights: Weights) -> list[tuple[float, int, int, float]]:
+        """A heap of each distinct current line, from the best source that has it."""
+        queue = []
+        listed: set[str] = set()
+        for order, source in enumerate(self._sources):
+            lines, outdated = source.lines, source.outdated
+            for number, (claim, key, names) in enumerate(zip(lines.claims, lines.keys, lines.names, strict=True)):
+                if claim not in listed and key not in outdated:
+                    listed.add(claim)
+                    if gain := weights.gain(claim, key, names):
+                        size = len(self._rows[order][number]) / CHARS_PER_TOKEN + LINE_TOKENS
+                        queue.append((-gain / size, order, number, size))
+        heapq.heapify(queue)
+        return queue
+
+    def sections(self, chosen: Sequence[Choice]) -> Iterator[str]:
+        """All lines under one heading together, oldest first."""
+        numbers: dict[int, list[int]] = defaultdict(list)
+        for order, number in chosen:
+            numbers[order].append(number)
+        sections: dict[str, list[str]] = defaultdict(list)
+        for order in sorted(numbers, key=lambda order: (self._sources[order].place, order)):
+            source = self._sources[order]
+            section = sections[source.heading]
+            section += [markup.GAP] if section and source.kind != "call" else []
+            section += map(str.rstrip, _with_gaps(source, self._rows[order], sorted(numbers[order])))
+        for heading, section in sections.items():
+            yield f"{markup.SOURCE} {heading}"
+            yield from section
 
 
-def _ranked(sources: Sequence[Source], weights: Weights) -> list[tuple[float, int, int]]:
-    """A heap of each distinct current line, from the best source that has it."""
-    queue = []
-    listed: set[str] = set()
-    for order, source in enumerate(sources):
-        lines = source.lines
-        for number, claim in enumerate(lines.claims):
-            if claim not in listed and lines.keys[number] not in source.outdated:
-                listed.add(claim)
-                if gain := weights.gain(lines, number):
-                    queue.append((-gain / (len(lines.texts[number]) / CHARS_PER_TOKEN + LINE_TOKENS), order, number))
-    heapq.heapify(queue)
-    return queue
-
-
-def _sections(chosen: Sequence[Choice]) -> Iterator[str]:
-    """All lines under one heading together, oldest first."""
-    numbers: dict[Source, list[int]] = defaultdict(list)
-    for source, number in chosen:
-        numbers[source].append(number)
-    sections: dict[str, list[str]] = defaultdict(list)
-    for source in sorted(numbers, key=lambda source: source.place):
-        section = sections[source.heading]
-        section += [markup.GAP] if section and source.kind != "call" else []
-        section += _with_gaps(source, sorted(numbers[source]))
-    for heading, section in sections.items():
-        yield f"{markup.SOURCE} {heading}"
-        yield from section
-
-
-def _with_gaps(source: Source, numbers: Sequence[int]) -> Iterator[str]:
-    texts, keys = source.lines.texts, source.lines.keys
-    yield texts[numbers[0]]
+def _with_gaps(source: Source, rows: Sequence[str], numbers: Sequence[int]) -> Iterator[str]:
+    yield rows[numbers[0]]
     for before, number in pairwise(numbers):
-        skipped = keys[before + 1 : min(number, before + 2 + BRIDGE_CHARS)]
-        is_short = sum(map(len, skipped)) + 2 * len(skipped) <= BRIDGE_CHARS and source.outdated.isdisjoint(skipped)
-        yield from texts[before + 1 : number + 1] if is_short else (markup.GAP, texts[number])
+        if number > before + 1:
+            skipped = source.lines.keys[before + 1 : min(number, before + 2 + BRIDGE_CHARS)]
+            is_short = len("".join(skipped)) + 2 * len(skipped) <= BRIDGE_CHARS and source.outdated.isdisjoint(skipped)
+            yield from rows[before + 1 : number] if is_short else [markup.GAP]
+        yield rows[number]

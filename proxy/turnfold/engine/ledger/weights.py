@@ -5,11 +5,12 @@ the model wrote it or had to read it again, and more the shorter it is: a model 
 means those lines, while most of a whole file is never used. The figures were fitted to recorded runs.
 """
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
-from turnfold.engine.ledger.lines import Lines
 from turnfold.engine.ledger.sources import Source
 
 HALF_WEIGHT_TURNS = 10
@@ -27,6 +28,16 @@ SHORTEST_LINE, SHORTEST_OWN_LINE = 16, 10
 _FILE_NAME = re.compile(r"\.[a-z]{1,4}$")
 
 
+def attention(source: Source, now: int) -> float:
+    age, size = now - source.turn, len(source.lines.keys)
+    return float(min(source.reads, MOST_READS) / (1 + age / HALF_WEIGHT_TURNS) / (SHORT_TEXT + size) ** SIZE_POWER)
+
+
+def line_weight(source: Source, now: int) -> float:
+    heat = math.sqrt(COLD_FILE + source.file.heat) if source.file else 1
+    return attention(source, now) * LINE_WEIGHTS[source.kind] * heat
+
+
 class Weights:
     """What it would gain to show each name and line. That is nothing once it is visible."""
 
@@ -34,42 +45,35 @@ class Weights:
         names: dict[str, float] = defaultdict(float)
         lines: dict[str, float] = defaultdict(float)
         for source in sources:
-            text = source.lines
-            attention = min(source.reads, MOST_READS) / (1 + (now - source.turn) / HALF_WEIGHT_TURNS)
-            attention /= (SHORT_TEXT + len(text.keys)) ** SIZE_POWER
-
-            weight = attention * NAME_WEIGHTS[source.kind]
+            text, weight = source.lines, attention(source, now) * NAME_WEIGHTS[source.kind]
             for name in text.all_names:
                 names[name] += weight
-            weight = attention * LINE_WEIGHTS[source.kind] * (COLD_FILE + source.file.heat if source.file else 1) ** 0.5
-            shortest = SHORTEST_OWN_LINE if source.kind == "call" else SHORTEST_LINE
-            for key, claim in zip(text.keys, text.claims, strict=True):
-                if len(key) >= shortest:
-                    lines[key] += weight
-                    if claim is not key:
-                        lines[claim] += weight
+            weight, shortest = line_weight(source, now), SHORTEST_OWN_LINE if source.kind == "call" else SHORTEST_LINE
+            signed = () if text.claims is text.keys else set(text.claims).difference(text.keys)
+            for line in (*text.keys, *signed):
+                if len(line) >= shortest:
+                    lines[line] += weight
         self._lines = lines
         self._names = {name: weight**NAME_DAMPING * _by_shape(name) for name, weight in names.items()}
 
-    def gain(self, text: Lines, number: int) -> float:
-        key, claim = text.keys[number], text.claims[number]
-        gain = self._lines.get(claim, 0)
-        for name in text.names[number]:
+    def gain(self, claim: str, key: str, names: Iterable[str]) -> float:
+        gain = self._lines.get(claim, 0.0)
+        for name in names:
             gain += self._names[name]
-        return gain + self._lines.get(key, 0) if claim is not key and claim[0] == "+" else gain
+        return gain + self._lines.get(key, 0.0) if claim is not key and claim[0] == "+" else gain
 
-    def show_line(self, text: Lines, number: int) -> None:
-        key, claim = text.keys[number], text.claims[number]
-        self.show([claim] if claim.startswith("-") else [claim, key], text.names[number])
+    def show_line(self, claim: str, key: str, names: Iterable[str]) -> None:
+        self.show((claim, key) if claim is not key and claim[0] == "+" else (claim,), names)
 
     def show(self, lines: Iterable[str], names: Iterable[str]) -> None:
         for line in lines:
-            self._lines[line] = 0
+            self._lines[line] = 0.0
         for name in names:
-            self._names[name] = 0
+            self._names[name] = 0.0
 
 
+@lru_cache(maxsize=30_000)
 def _by_shape(name: str) -> float:
     """Models come back to file names, and seldom to dates, hashes and hyphenated prose."""
-    weight = FILE_NAME if "." in name and _FILE_NAME.search(name) else 1
+    weight = FILE_NAME if "." in name and _FILE_NAME.search(name) else 1.0
     return weight * ODD_NAME if "-" in name or name[0].isdigit() else weight
