@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from turnfold.engine.strategy import Fold
 from turnfold.engine.voices import output_places
 from turnfold.errors import BrokenFold
-from turnfold.transcript import Action, Edits, Message, Place, Transcript
+from turnfold.transcript import Action, Edits, Message, Place, Transcript, remembered
 
 
 class Pairing(Struct, frozen=True):
