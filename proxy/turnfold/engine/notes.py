@@ -2,18 +2,19 @@
 
 import re
 from bisect import bisect_left
-from itertools import accumulate
+from collections import deque
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from turnfold.engine import output
-from turnfold.engine.steps import Step, steps_of
+from turnfold.engine.steps import steps_of
 from turnfold.engine.tools import Vocabulary
 from turnfold.transcript import Edits, Part, Place, Transcript, remembered
 
 NOTE_CHARS = 1000
-NEAR = 400
+GONE = Part("result", "[The content that this refers to was removed] Read the file again.", tokens=30)
+"""Stands for a file that was changed after the read, whose old text would pass for current."""
 
 _NOTE = re.compile(r"(?:unchanged|not changed|not been modified) since (?:\w+ ){0,3}read|already loaded", re.IGNORECASE)
 _CLEARED = re.compile(r"\[[^\]\n]{0,60}(?:cleared|omitted|removed)\]", re.IGNORECASE)
@@ -42,46 +43,56 @@ def holds_content(result: Part) -> bool:
 def notes_of(history: Transcript, tools: Vocabulary) -> list[Note]:
     notes = []
     latest: dict[str, tuple[Place, Part]] = {}
+    changed: dict[str, Place] = {}
+    bodies = skill_bodies(history, tools)
     for step in steps_of(history, tools):
+        if step.use.kind in ("edit", "write") and not output.failed(step.result):
+            changed |= dict.fromkeys(step.use.paths, step.place)
         if step.use.kind not in ("read", "skill") or not step.use.key:
             continue
-        subjects = (step.use.key, step.use.label)
+        subjects = (step.use.key, step.use.label or step.use.key)
         if not is_note(step.result):
             if holds_content(step.result):
-                latest |= dict.fromkeys(subjects, _content(history, step))
+                place = bodies.get(step.place, step.place)
+                latest |= dict.fromkeys(subjects, (place, history[place]))
         elif step.result.paths and (found := latest.get(subjects[0]) or latest.get(subjects[1])):
             source, content = found
+            if any(changed.get(path, source) > source for path in step.use.paths):
+                content = GONE
             notes.append(Note(step.place, source, content, max(0, content.tokens - step.result.tokens)))
             latest |= dict.fromkeys(subjects, (step.place, content))
     return notes
 
 
-def _content(history: Transcript, step: Step) -> tuple[Place, Part]:
-    """A skill's body may stand beside its result, as text in the same user turn or the next."""
-    if step.use.kind == "skill" and len(step.result.text) < NEAR:
-        nearby = history.parts(range(step.index, min(step.index + 2, len(history))))
-        for place, part in nearby:
-            if part.kind == "text" and place > step.place and history.messages[place[0]].role == "user":
-                return place, part
-    return step.place, step.result
+@remembered
+def skill_bodies(history: Transcript, tools: Vocabulary) -> dict[Place, Place]:
+    """Claude Code's result only announces a skill. For each such result, the user text beside it with the body."""
+    skills = (step for step in steps_of(history, tools) if step.use.kind == "skill")
+    announced = {step.place for step in skills if step.result.text.startswith("Launching skill")}
+    bodies = {}
+    waiting: deque[Place] = deque()
+    for place, part in history.parts(range(min(announced)[0], len(history)) if announced else ()):
+        role = history.messages[place[0]].role
+        if place in announced:
+            waiting.append(place)
+        elif role == "assistant":
+            waiting.clear()
+        elif waiting and role == "user" and part.kind == "text" and not part.text.startswith("<system-reminder>"):
+            bodies[waiting.popleft()] = place
+    return bodies
 
 
 def _any_note(history: Transcript, start: int, end: int) -> bool:
     return any(is_note(part) for message in history.messages[start:end] for part in message.parts)
 
 
-@remembered
-def _growth_after(history: Transcript, start: int, tools: Vocabulary) -> tuple[list[int], list[int]]:
-    notes = [note for note in notes_of(history, tools) if note.source[0] < start <= note.place[0]]
-    return [note.place[0] for note in notes], [0, *accumulate(note.growth for note in notes)]
-
-
 def growth(history: Transcript, start: int, end: int, tools: Vocabulary) -> int:
     """The most that `messages[start:end]` grow when all before them is folded away."""
     if not _any_note(history, start, end):
         return 0
-    indices, sums = _growth_after(history, start, tools)
-    return sums[bisect_left(indices, end)]
+    notes = notes_of(history, tools)
+    first, last = (bisect_left(notes, index, key=lambda note: note.place[0]) for index in (start, end))
+    return sum(note.growth for note in notes[first:last] if note.source[0] < start)
 
 
 @remembered

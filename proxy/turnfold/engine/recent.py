@@ -9,10 +9,14 @@ from turnfold.engine import cuts
 from turnfold.engine.steps import steps_of
 from turnfold.engine.strategy import Context
 from turnfold.engine.voices import output_places
-from turnfold.transcript import Action, Part, Place, Transcript, remembered
+from turnfold.transcript import Action, Message, Part, Place, Transcript, remembered
 
 FULLEST = 0.85
 """A fold grows past its target up to this share of the room, so that some turns still fit after it."""
+FULLEST_WITH_WORDS = 0.97
+"""Only the person's words take it further, and only where that saves all of them."""
+JOIN_TOKENS = 6
+"""What a dialect spends to add a ledger to the task."""
 PINNED_RESULT = 200
 """The tokens left to each result in an old round that stays for a pinned message's sake."""
 MEDIA_GONE = "[turnfold removed an attachment here to fit the context.]"
@@ -23,6 +27,8 @@ class Needs(Struct, frozen=True):
 
     least: int = 0
     """It would rather cut the newest result than go below this."""
+    words: int = 0
+    """It would rather fold again soon than go below this."""
     useful: int = 0
     """Only if the target cannot hold this does the fold go beyond the target."""
     wanted: int = 0
@@ -58,22 +64,30 @@ def plan(history: Transcript, end: int, context: Context, needs: Needs) -> Plan:
     newest = range(history.cuts[older], end)
     pinned = _pinned_sums(history)[older]
     whole = pinned + history.size(newest.start, end)
-    least, wanted = (min(needs.least, room // 2), needs.wanted) if older else (0, 0)
+    needs = needs if older else Needs(can_record_newest=needs.can_record_newest)
+    least = _least(needs, room, pinned + min(whole - pinned, room // 10))
     if whole + least <= room:
-        if whole + (needs.useful if older else 0) <= target:
+        if whole + needs.useful <= target:
             return Plan(target, whole)
-        beside = max(least, min(wanted, int(FULLEST * room) - whole))
-        return Plan(max(target, whole + beside), whole)
+        words = needs.words if needs.words <= min(room - whole, FULLEST_WITH_WORDS * room) else least
+        return Plan(max(target, whole + max(words, min(needs.wanted, int(FULLEST * room) - whole))), whole)
 
     bare = whole - sum(part.tokens - cuts.LEAST_TOKENS for _, part in _cuttable(history, newest))
+    if bare > room and needs.can_record_newest and _can_go(history, newest):
+        staying = pinned + sum(part.tokens + 1 for part in newest_input(history, newest)) + JOIN_TOKENS
+        if staying <= room:
+            return Plan(min(room, max(target, staying + max(needs.words, room // 2))), pinned, keeps_newest=False)
     if bare > room:
-        if needs.can_record_newest and _can_go(history, newest, room - pinned):
-            return Plan(room if needs.least > target else max(target, pinned + room // 2), pinned, keeps_newest=False)
-        return Plan(bare + least, bare)
+        return Plan(bare + _least(needs, room, room), bare)
     # A cut is needed anyway. It goes deep enough to stand unchanged for the next few requests.
     allowance = min(room, max((target + room) // 2, bare + least + room // 10))
-    beside = min(max(least, min(wanted, (allowance - bare) // 3)), allowance - bare)
+    beside = min(max(least, min(needs.wanted, (allowance - bare) // 3)), allowance - bare)
     return Plan(allowance, allowance - beside)
+
+
+def _least(needs: Needs, room: int, newest: int) -> int:
+    """Words that cannot all stay in any case do not get to cut the newest result down to nothing."""
+    return needs.least if needs.least <= min(room - newest, FULLEST_WITH_WORDS * room) else min(needs.least, room // 2)
 
 
 def keep(history: Transcript, context: Context, planned: Plan, tokens: int, most: int | None = None) -> Recent:
@@ -143,8 +157,7 @@ def _pinned_sums(history: Transcript) -> list[int]:
 def _cuttable(history: Transcript, indices: range) -> Iterator[tuple[Place, Part]]:
     """What tools returned. A person's words and the model's own are never cut."""
     for index in indices:
-        parts = history.messages[index].parts
-        from_tool = any(part.kind == "result" for part in parts)
+        from_tool = _has_result(history.messages[index])
         for place, part in history.parts([index]):
             printed = part.kind == "text" and place in output_places(history)
             returned = part.kind == "result" or (part.kind == "media" and from_tool)
@@ -152,23 +165,32 @@ def _cuttable(history: Transcript, indices: range) -> Iterator[tuple[Place, Part
                 yield place, part
 
 
-def _can_go(history: Transcript, newest: range, room: int) -> bool:
-    """Whether a ledger can replace the newest round: it is complete, and the person's part is text that fits."""
-    messages = history.messages[newest.start : newest.stop]
-    kinds = [part.kind for message in messages for part in message.parts]
-    said = [
+def newest_input(history: Transcript, newest: range) -> list[Part]:
+    """What came with a round from the person and the client, as against the model and its tools."""
+    from_tools = {index for index in newest if _has_result(history.messages[index])}
+    return [
         part
         for place, part in history.parts(newest)
         if history.messages[place[0]].role != "assistant"
         and part.kind != "result"
+        and not (part.kind == "media" and place[0] in from_tools)
         and place not in output_places(history)
     ]
+
+
+def _has_result(message: Message) -> bool:
+    return any(part.kind == "result" for part in message.parts)
+
+
+def _can_go(history: Transcript, newest: range) -> bool:
+    """Whether a ledger can replace the newest round: it is complete, and the person's part is text."""
+    messages = history.messages[newest.start : newest.stop]
+    kinds = [part.kind for message in messages for part in message.parts]
     return (
         kinds.count("call") == kinds.count("result")
         and messages[-1].role != "assistant"
         and not any(message.pin for message in messages)
-        and all(part.kind == "text" for part in said)
-        and sum(part.tokens for part in said) <= room // 3
+        and all(part.kind == "text" for part in newest_input(history, newest))
     )
 
 

@@ -6,27 +6,34 @@ from typing import Literal
 
 from msgspec import Struct
 
+from turnfold.engine.actions import WrittenAction, action_in
 from turnfold.transcript import Message, Part, Place, Transcript, remembered
 
-Voice = Literal["user", "system", "rules", "notice", "output"]
+Voice = Literal["user", "system", "rules", "notice", "output", "unsure"]
+"""An `unsure` turn answers an action where a tool's output would, but nothing marks it as such."""
 
 TYPED_CHARS = 1000
 """Longer turns are mostly pasted material."""
-MOST_FENCES = 100
+INTRODUCTION_CHARS = 600
+"""A reminder says this early what it is about. The rest may be any file's text."""
+ACTIONS_OF_A_LOOP = 3
+TEACHING_PROMPT_TOKENS = 100
 RULE_FILE = re.compile(
-    r"\b(?:AGENTS|CLAUDE|GEMINI|QWEN|SKILL|copilot-instructions)(?:\.\w+)?\.md\b|\.(?:cursor|cline)rules"
+    r"(?<![\w.-])(?:(?:AGENTS|CLAUDE|GEMINI|QWEN|SKILL|copilot-instructions)(?:\.\w{1,20})?\.md|\.(?:cursor|cline)rules)"
+    r"(?!\.?[\w-]|(?<=md)/)"
 )
 
 _OUTPUT = re.compile(
     r"""\s{0,9}(?:<(?:returncode|output|observation|tool_respon\w+|tool_result|function_results?|stdout)\b
-      | (?:observation|execution\ result|tool\ (?:output|result)|exit\ ?code|command\ output)\b[^\n:]{0,60}:
-      | \{\s{0,9}"(?:returncode|output|stdout|exit_code)" | \[\w+[^\]\n]{0,300}\]\ Result: )""",
+      | (?:call\ id:.{0,100}\n)?
+        (?:observation|execution\ result|tool\ (?:output|result)|exit\ ?code|command\ output)\b[^\n:]{0,60}:
+      | \{\s{0,9}"(?:returncode|output|stdout|exit_code)"
+      | \[(?!ask_|attempt_completion|plan_mode)\w[^\n]{0,300}?\]\ Result: )""",
     re.VERBOSE | re.IGNORECASE,
 )
-_FENCED = re.compile(r"^```[^\n`]*\n(.*?)^```", re.DOTALL | re.MULTILINE)
-_ACTION_END = re.compile(r"(?:```|</[\w-]+>|^Action(?: Input)?:.*)\s*\Z", re.MULTILINE)
-_REMINDER = re.compile(r"<(system-reminder|environment_details)>.*?(?:</\1>|\Z)", re.DOTALL)
-_RELAYED = re.compile(r"user sent (?:the following|a new) message|the user said:", re.IGNORECASE)
+# One that never closes matches to the end, which keeps the search linear.
+_REMINDER = re.compile(r"<(system-reminder|environment_details)>.*?(?:(</\1>)|\Z)", re.DOTALL)
+_RELAYED = re.compile(r"<system-reminder>\s*+the user sent (?:the following|a new) message", re.IGNORECASE)
 
 
 class Saying(Struct, frozen=True):
@@ -40,77 +47,92 @@ class Saying(Struct, frozen=True):
 def sayings_of(history: Transcript) -> list[Saying]:
     """Every text of a user or system turn after the head. Each is judged by what came before it alone."""
     sayings: list[Saying] = []
-    turns = actions = 0
-    uses_calls = acted = False
+    loop = _Loop(history)
     for index in range(history.head_end, len(history)):
         message = history.messages[index]
         if message.role == "assistant":
-            uses_calls = uses_calls or any(part.kind == "call" for part in message.parts)
-            acted = not uses_calls and bool(_ACTION_END.search(message.text[-200:]))
-            turns, actions = turns + 1, actions + acted
-        else:
-            # A person also answers a code block now and then. An agent's loop does so nearly every time.
-            in_loop = acted and actions >= 2 and 3 * actions >= 2 * turns
-            sayings += _sayings(message, index, in_loop=in_loop, uses_calls=uses_calls)
+            loop.follow(message)
+        elif texts := [(at, part) for at, part in enumerate(message.parts) if part.kind == "text" and part.text]:
+            voice = "system" if message.role == "system" else loop.voice_of(texts[0][1].text)
+            sayings += (saying for at, part in texts for saying in _split(part, (index, at), voice))
     return sayings
-
-
-def _sayings(message: Message, index: int, *, in_loop: bool, uses_calls: bool) -> Iterator[Saying]:
-    for position, part in enumerate(message.parts):
-        place = (index, position)
-        if part.kind == "result":
-            yield from (Saying(place, "user", text, _share(part, text)) for text in _relayed_words(part))
-        elif part.kind != "text" or not part.text.strip():
-            continue
-        elif message.role == "system":
-            yield from _split(part, place, "system")
-        elif not uses_calls and (_OUTPUT.match(part.text) or (in_loop and len(part.text) > TYPED_CHARS)):
-            yield Saying(place, "output", part.text, part.tokens)
-        else:
-            yield from _split(part, place, "user")
-
-
-def _split(part: Part, place: Place, speaker: Voice) -> Iterator[Saying]:
-    """A client's reminders, and what is left. A short turn with words of its own stays in one piece."""
-    reminders = [found[0] for found in _REMINDER.finditer(part.text)]
-    words = _REMINDER.sub("", part.text).strip() if reminders else part.text
-    if not reminders or (words and len(part.text) <= TYPED_CHARS):
-        yield Saying(place, speaker, part.text, part.tokens)
-        return
-    for text in reminders:
-        voice: Voice = "user" if _RELAYED.search(text) else "rules" if RULE_FILE.search(text) else "notice"
-        yield Saying(place, voice, text, _share(part, text))
-    if words:
-        yield Saying(place, speaker, words, _share(part, words))
-
-
-@remembered
-def _relayed_words(result: Part) -> list[str]:
-    """A client passes on why its user refused a call inside the call's result."""
-    refused = result.text.startswith("The user doesn't want") and _RELAYED.search(result.text)
-    return [result.text] if refused else []
-
-
-def _share(part: Part, text: str) -> int:
-    return -(-part.tokens * len(text) // len(part.text))
 
 
 @remembered
 def output_places(history: Transcript) -> frozenset[Place]:
     """The user texts that a tool printed, in agents that make no tool calls."""
-    return frozenset(saying.place for saying in sayings_of(history) if saying.voice == "output")
+    return frozenset(saying.place for saying in sayings_of(history) if saying.voice in ("output", "unsure"))
 
 
-def written_command(text: str) -> str:
-    """The action of an agent that makes no tool calls: the last code block of its turn."""
-    found = _last_block(text)
-    return found[1].strip() if found else ""
+def last_text(message: Message) -> Part | None:
+    return next((part for part in reversed(message.parts) if part.kind == "text"), None)
 
 
-def without_command(text: str) -> str:
-    found = _last_block(text)
-    return text[: found.start()] if found else text
+class _Loop:
+    """Watches for an agent that writes its actions as text, and gets their output back as user turns."""
+
+    def __init__(self, history: Transcript) -> None:
+        self._history = history
+        self._action: WrittenAction | None = None
+        self._turns = self._actions = self._marked = 0
+        self._uses_calls = False
+
+    def follow(self, turn: Message) -> None:
+        self._uses_calls = self._uses_calls or any(part.kind == "call" for part in turn.parts)
+        said = None if self._uses_calls else last_text(turn)
+        self._action = action_in(said) if said else None
+        self._turns += 1
+        self._actions += bool(self._action and self._action.is_plain)
+
+    def voice_of(self, text: str) -> Voice:
+        if self._uses_calls:
+            return "user"
+        if marked := _OUTPUT.match(text):
+            # A person may also begin with "Observation:", but hardly on every turn or after an action.
+            self._marked += 1
+            if self._action or self._marked > 1 or marked[0].lstrip().startswith(("<", "[")):
+                return "output"
+        # Where the harness marks its output, all else is the person's.
+        return "unsure" if 2 * self._marked < self._actions and self._awaits_output() else "user"
+
+    def _awaits_output(self) -> bool:
+        """A person also answers a command now and then. A loop does so nearly always, in a form that it was taught."""
+        if not (self._action and self._action.is_plain and 3 * self._actions >= 2 * self._turns):
+            return False
+        system, task = _head_texts(self._history)
+        maybe_taught = self._action.mark in task or self._history.preamble >= TEACHING_PROMPT_TOKENS
+        return self._action.mark in system or (maybe_taught and self._actions >= ACTIONS_OF_A_LOOP)
 
 
-def _last_block(text: str) -> re.Match[str] | None:
-    return [None, *_FENCED.finditer(text)][-1] if text.count("```") < MOST_FENCES else None
+@remembered
+def _head_texts(history: Transcript) -> list[str]:
+    """The start of what the system says, and of what the user says."""
+    head = history.messages[: history.head_end]
+    return ["\n".join(turn.text for turn in head if turn.role == role)[:50_000] for role in ("system", "user")]
+
+
+def _split(part: Part, place: Place, speaker: Voice) -> Iterator[Saying]:
+    """A client's reminders, and what is left. A short turn with words of its own stays in one piece."""
+    if speaker in ("output", "unsure"):
+        is_notice = part.text.startswith("<environment_details>") and len(part.text) <= 20 * TYPED_CHARS
+        yield Saying(place, "notice" if is_notice else speaker, part.text, part.tokens)
+        return
+    reminders = [found[0] for found in _REMINDER.finditer(part.text) if found[2]]
+    words = _REMINDER.sub(lambda found: "" if found[2] else found[0], part.text).strip() if reminders else part.text
+    if words.strip() and len(part.text) <= TYPED_CHARS:
+        reminders, words = [], part.text
+    for text in reminders:
+        yield Saying(place, _reminder_voice(text), text, _share(part, text))
+    if words.strip():
+        yield Saying(place, speaker, words, _share(part, words))
+
+
+def _reminder_voice(text: str) -> Voice:
+    if _RELAYED.match(text):
+        return "user"
+    has_rules = text.startswith("<system-reminder>") and RULE_FILE.search(text, 0, INTRODUCTION_CHARS)
+    return "rules" if has_rules else "notice"
+
+
+def _share(part: Part, text: str) -> int:
+    return -(-part.tokens * len(text) // len(part.text))

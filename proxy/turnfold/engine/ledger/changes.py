@@ -1,7 +1,7 @@
 """What a call shows of the files that it changes: the lines that it put there, and those that it took away."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -18,6 +18,10 @@ _PATCHED = re.compile(
 )
 _SCRIPT_WRITES = re.compile(r"\.write(?:_text|lines|FileSync)?\(")
 _QUOTED_FILE = re.compile(r"""["']([\w./-]{1,300}\.\w{1,8})["']""")
+_REPLACES_FILES = re.compile(r"(?:^|[;&|] ?)(?:git (?:checkout|restore|rm|mv)|rm|mv|tee) ([^;&|\n]*+)", re.MULTILINE)
+_FILE = re.compile(r"[\w./][\w./-]{0,300}\.\w{1,8}")
+SHORTEST_PIECE = 12
+"""The first and last lines of a longer edit need not be unique, so a short one says nothing."""
 
 
 class Change(Struct, frozen=True):
@@ -27,6 +31,8 @@ class Change(Struct, frozen=True):
     removed: frozenset[str] = frozenset()
     patch_heading: str = ""
     """A patch is quoted as a patch, under its own heading."""
+    pieces: frozenset[str] = frozenset()
+    """Those of `removed` that may be only a part of their line."""
 
 
 @remembered
@@ -36,7 +42,7 @@ def changes_of(use: Use) -> list[Change]:
     texts = list(strings_in(use.arguments))
     if patches := [found for text in texts if "*** Begin Patch" in text for found in _PATCHED.findall(text)]:
         return [_patched(*patch) for patch in patches]
-    by_script = _by_script(texts) if is_command(use) else []
+    by_script = _by_script(texts, use.label) if is_command(use) else []
     old, new = _given(use, _OLD_KEY), _given(use, _NEW_KEY)
     if use.kind == "write" and not new:
         # A here-document, without the command before it and the delimiter after it.
@@ -44,12 +50,20 @@ def changes_of(use: Use) -> list[Change]:
     if use.kind == "run" or not (use.paths and (old or new)):
         return [*map(Change, use.paths), *by_script]
     written = split(new)
-    return [Change(use.paths[0], written, _taken_away(old.split("\n"), written)), *by_script]
+    removed = _taken_away(old.split("\n"), written)
+    return [Change(use.paths[0], written, removed, pieces=removed.intersection(_edges(old))), *by_script]
 
 
-def _by_script(texts: Iterable[str]) -> list[Change]:
-    """A script that writes files may have changed any that it names."""
-    paths = (path for text in texts if _SCRIPT_WRITES.search(text) for path in _QUOTED_FILE.findall(text))
+def _edges(old: str) -> Iterator[str]:
+    for edit in old.split(f"\n{GAP}\n"):
+        first, *others = map(str.strip, edit.strip().split("\n"))
+        yield from (row for row in (first, others[-1]) if len(row) >= SHORTEST_PIECE) if others else [first]
+
+
+def _by_script(texts: Iterable[str], command: str) -> list[Change]:
+    """A script that writes files may have changed any that it names, and so may `git checkout` or `mv`."""
+    paths = [path for text in texts if _SCRIPT_WRITES.search(text) for path in _QUOTED_FILE.findall(text)]
+    paths += (word for words in _REPLACES_FILES.findall(command) for word in words.split() if _FILE.fullmatch(word))
     return [Change(normal_path(path)) for path in dict.fromkeys(paths)]
 
 

@@ -9,15 +9,12 @@ from turnfold.engine.ledger import markup, progress, words
 from turnfold.engine.ledger.excerpts import excerpts
 from turnfold.engine.ledger.trail import joined, trail
 from turnfold.engine.ledger.work import work_of
-from turnfold.engine.recent import Needs
+from turnfold.engine.recent import JOIN_TOKENS, Needs, newest_input
 from turnfold.engine.steps import Step
 from turnfold.engine.strategy import Context
-from turnfold.engine.voices import sayings_of
 from turnfold.transcript import Place, Transcript
 
 FRAME_TOKENS = 80
-JOIN_TOKENS = 6
-"""What a dialect spends to add the ledger to the task."""
 USEFUL_SHARE, WANTED_SHARE = 0.4, 0.7
 """Of the target: what a ledger needs beyond the person's words to be of use, and what it would like."""
 # Of what the person's words leave. The excerpts get all that the others do not use.
@@ -36,7 +33,8 @@ def needs(history: Transcript, end: int, context: Context) -> Needs:
     newest = history.cuts[history.rounds_before(end) - 1]
     least, whole = (FRAME_TOKENS + size for size in words.sizes_before(history, newest, context.tools))
     target = context.target - history.fixed
-    return Needs(least, whole + int(USEFUL_SHARE * target), whole + int(WANTED_SHARE * target), can_record_newest=True)
+    useful, wanted = (whole + int(share * target) for share in (USEFUL_SHARE, WANTED_SHARE))
+    return Needs(least, whole, useful, wanted, can_record_newest=True)
 
 
 def words_tokens(history: Transcript, end: int, context: Context) -> int:
@@ -64,9 +62,7 @@ def write(history: Transcript, end: int, room: int, context: Context) -> Ledger:
 
 def _live_words(history: Transcript) -> str:
     """Where the newest round goes too, its user input is still the live turn, and follows the record."""
-    places = {saying.place for saying in sayings_of(history) if saying.voice != "output"}
-    parts = history.parts(history.rounds[-1])
-    return "\n\n".join(part.text for place, part in parts if place in places and part.kind == "text")
+    return "\n\n".join(part.text for part in newest_input(history, history.rounds[-1]))
 
 
 def _story(history: Transcript, steps: Sequence[Step], end: int, said: words.Words, room: int, context: Context) -> str:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -12,6 +13,7 @@ from turnfold.transcript import Part, remembered
 
 NAMESAKES = 50
 """A new path is held against this many files of the same name."""
+MOST_PIECES = 100
 LINES_OF_A_FULL_PAGE = 1990
 """Clients stop a read at about 2,000 lines, and not all say so."""
 
@@ -23,12 +25,20 @@ class File(Struct, eq=False):
 
     path: str
     removed: set[str] = set()
+    pieces: list[str] = []
+    """Removed text that may be only a part of its line, the nearest edit's last."""
     replaced: bool = False
     """It was read or written whole, so nothing older is needed."""
     changed: bool = False
     changed_unseen: bool = False
     heat: float = 0
     """How much the model has lately worked on it."""
+
+    def outdated(self, lines: Sequence[str]) -> set[str]:
+        gone = self.removed.intersection(lines)
+        pieces = [piece for piece in self.pieces[-MOST_PIECES:] if piece not in gone]
+        text = "\n".join(lines) if pieces else ""
+        return gone.union(line for piece in pieces if piece in text for line in lines if piece in line)
 
 
 class Files:

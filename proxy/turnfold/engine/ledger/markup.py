@@ -16,7 +16,7 @@ ABOUT_EXCERPTS = (
     "Read a file again for the rest"
 )
 
-_OWN_TAG = re.compile(r"<(?=\s{0,20}/?\s{0,20}past-)", re.IGNORECASE)
+_OWN_TAG = re.compile(r"<(?=[\s/\\\u00ad\u200b-\u200f\u2060\ufeff]*+past-)", re.IGNORECASE)
 
 
 def inert(text: str) -> str:

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from turnfold.engine import cuts, output
+from turnfold.engine.actions import action_in
 from turnfold.engine.ledger import markup
 from turnfold.engine.steps import Step
-from turnfold.engine.voices import output_places, without_command
+from turnfold.engine.voices import output_places
 from turnfold.tokens import Counter
 from turnfold.transcript import Place, Transcript
 
@@ -47,7 +48,8 @@ def _said(history: Transcript, end: int) -> Iterator[tuple[Place, str, bool]]:
         acted = wrote_command or any(part.kind == "call" for _, part in parts)
         for place, part in reversed(parts):
             if part.kind == "text" and history.messages[place[0]].role == "assistant":
-                text = (without_command(part.text) if wrote_command else part.text).strip()
+                action = action_in(part) if wrote_command else None
+                text = part.text[: action.start if action else None].strip()
                 yield from [(place, text, not acted)] if text else []
 
 

@@ -1,7 +1,8 @@
 """The texts that a ledger may quote, each with the lines that later steps show to be outdated."""
 
+import posixpath
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -12,6 +13,7 @@ from turnfold.engine import output
 from turnfold.engine.ledger.changes import changes_of
 from turnfold.engine.ledger.files import File, Files, reads_whole_file
 from turnfold.engine.ledger.lines import Lines, call_lines, diff_lines, file_lines, output_lines
+from turnfold.engine.ledger.markup import SOURCE
 from turnfold.engine.ledger.trail import doing
 from turnfold.engine.ledger.work import is_command
 from turnfold.engine.notes import holds_content
@@ -23,6 +25,8 @@ HEAT_TURNS = 6
 HEADING_CHARS = 80
 OWN_CALLS, OWN_WORDS = "the assistant's earlier calls", "the assistant's earlier words"
 UNSEEN_CHANGE = " (MAY BE OUTDATED: a command changed it later)"
+EARLIER_HITS = " (before later edits)"
+MOST_NAMES = 30
 
 
 class Source(Struct, frozen=True, eq=False):
@@ -50,7 +54,14 @@ def sources_of(history: Transcript, steps: Sequence[Step], start: int) -> list[S
             heading = OWN_WORDS if history.messages[place[0]].role == "assistant" else ""
             turn, lines = bisect_right(history.starts, place[0]), file_lines(part)
             sources.append(Source("words", place, turn, lines, heading, walk.outdated(lines)))
-    return sources
+    return list(map(_without_headings, sources))
+
+
+def _without_headings(source: Source) -> Source:
+    """A line that looks like a heading would put the lines after it under a source of its own choosing."""
+    if SOURCE not in "".join(source.lines.keys):
+        return source
+    return replace(source, outdated=source.outdated.union(key for key in source.lines.keys if key.startswith(SOURCE)))
 
 
 class _Backwards:
@@ -61,6 +72,7 @@ class _Backwards:
         self._reads = Counter(step.use.key for step in steps if step.use.kind == "read")
         self._files = Files()
         self._removed: set[str] = set()
+        self._changed_names: deque[str] = deque(maxlen=MOST_NAMES)
         self._answered: set[str | None] = set()
 
     def outdated(self, lines: Lines) -> frozenset[str]:
@@ -91,9 +103,14 @@ class _Backwards:
         if not (superseded or use.kind == "plan" or (written and not is_command(use))):
             self._answered.add(use.key)
             lines, heading = output_lines(step.result), output.shortened(doing(step), HEADING_CHARS)
+            heading += EARLIER_HITS * (use.kind == "search" and self._names_changed_file(step))
             for path, changed in diff_lines(step.result):
                 yield replace(self._from_files(step, changed, [self._files[path]], f"a diff of {path}"), kind="diff")
             yield Source("output", step.place, step.turn, lines, heading, self.outdated(lines))
+
+    def _names_changed_file(self, step: Step) -> bool:
+        texts = (step.use.label, *step.use.paths, step.result.text)
+        return any(name in text for name in self._changed_names for text in texts)
 
     def _attempted(self, step: Step) -> Iterator[Source]:
         """An edit that failed is mostly made again, unless the file has been changed since."""
@@ -117,13 +134,16 @@ class _Backwards:
                 yield self._from_files(step, change.written, [file], change.patch_heading)
             file.replaced |= change.patch_heading.startswith(("*** Add", "*** Delete"))
             file.replaced |= step.use.kind == "write" and change.written is not None
+            if not file.changed:
+                self._changed_names.append(posixpath.basename(file.path))
             file.changed = True
+            file.pieces += sorted(change.pieces)
             file.changed_unseen |= change.written is None
             file.removed |= change.removed
             self._removed |= change.removed
 
     def _from_files(self, step: Step, lines: Lines, files: Sequence[File], heading: str = "") -> Source:
-        heading = heading or ", ".join(file.path for file in files[:8])
+        heading = heading or ", ".join(dict.fromkeys(file.path for file in files[:8]))
         heading += UNSEEN_CHANGE * any(file.changed_unseen for file in files)
-        outdated = frozenset().union(*(file.removed.intersection(lines.keys) for file in files))
+        outdated = frozenset().union(*(file.outdated(lines.keys) for file in files))
         return Source("file", step.place, step.turn, lines, heading, outdated, files[0], self._reads[step.use.key] or 1)

@@ -18,7 +18,9 @@ SEARCHED_CHARS = 20_000
 MOST_PATHS = 8
 NEWEST_SHARE, FAILURES_SHARE, FILES_SHARE = 0.6, 0.15, 0.25
 VERBS = {"read": "read", "edit": "changed", "write": "wrote"}
+ATTEMPTS = {"read": "tried to read", "edit": "tried to change", "write": "tried to write"}
 
+_COLOUR = re.compile(r"\x1b\[[\d;]{0,20}[A-Za-z]")
 _TAG = re.compile(r"</?[\w-]{1,30}>")
 _WRAPPING = re.compile(r"Chunk ID:|Wall time:|Process (?:exited|running)|Original token|\w+:$|Exit [Cc]ode|[\W\d]*$")
 
@@ -51,7 +53,8 @@ def trail(steps: Sequence[Step], room: int, count: Counter) -> Trail:
 def doing(step: Step) -> str:
     use = step.use
     if use.kind in VERBS and use.paths:
-        return f"{VERBS[use.kind]} {', '.join(use.paths[:MOST_PATHS])}"
+        verbs = ATTEMPTS if output.failed(step.result) and not is_command(use) else VERBS
+        return f"{verbs[use.kind]} {', '.join(dict.fromkeys(use.paths[:MOST_PATHS]))}"
     what = use.label or (use.key or "").removeprefix(use.tool)
     first, more, _ = what[: 2 * COMMAND_CHARS].strip().partition("\n")
     verb = "ran" if is_command(use) else "searched for" if use.kind == "search" else f"called {use.tool}"
@@ -93,7 +96,7 @@ def _outcome(result: Part, kind: str) -> str:
     cause = next((line.strip() for line in failures if not line.startswith("Traceback")), "")
     gist = cause or (_telling(text[-1000:])[-1] if kind == "run" and not failed else _telling(text[:1000])[0])
     status = f"FAILED, exit {code}" if code else "FAILED" if failed else "ok" if code == 0 else ""
-    told = ": ".join(filter(None, (status, output.shortened(gist, OUTCOME_CHARS))))
+    told = ": ".join(filter(None, (status, output.shortened(_COLOUR.sub("", gist).strip(), OUTCOME_CHARS))))
     return f" → {told}" if told else ""
 
 

@@ -2,15 +2,17 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from turnfold.engine import cuts
+from turnfold.engine import cuts, output
 from turnfold.engine.ledger import markup
+from turnfold.engine.ledger.files import File, Files
 from turnfold.engine.ledger.work import work_of
-from turnfold.engine.notes import holds_content
+from turnfold.engine.notes import holds_content, skill_bodies
 from turnfold.engine.steps import Step
 from turnfold.engine.tools import Vocabulary
 from turnfold.engine.voices import RULE_FILE, TYPED_CHARS, sayings_of
@@ -19,12 +21,14 @@ from turnfold.transcript import Part, Place, Transcript, remembered
 
 PASTED_TOKENS = 200
 """What a long turn keeps at least, of its start and its end."""
-NOTICE_SHARE = 0.05
+NOTICE_SHARE, UNSURE_SHARE = 0.05, 0.35
 RULES_SHARE = 0.75
 """Rules that take more of the room than this give way before turns do, or they would cost every turn."""
 SHORTENED = "Ask for them again if you need them"
 
 _DIGITS = re.compile(r"\d+")
+_REFUSAL = re.compile(r"The user doesn't want .{0,400}?the user said:", re.DOTALL)
+_DEPENDENCY = re.compile(r"(?:^|/)(?:node_modules|site-packages|vendor|third_party)/")
 
 
 class Word(Struct, frozen=True, eq=False):
@@ -35,6 +39,9 @@ class Word(Struct, frozen=True, eq=False):
     about: str = ""
     subject: str = ""
     """A later word on the same subject replaces this one."""
+    paths: tuple[str, ...] = ()
+    is_optional: bool = False
+    """It only gets room that is left, up to a share."""
 
     @property
     def is_pasted(self) -> bool:
@@ -59,33 +66,68 @@ class Words(Struct, frozen=True):
 
 @remembered
 def words_of(history: Transcript, tools: Vocabulary) -> list[Word]:
-    said = [
-        Word(saying.place, saying.voice, saying.text, saying.tokens)
-        for saying in sayings_of(history)
-        if saying.voice != "output" and history.messages[saying.place[0]].pin is None
-    ]
-    attached = [
-        Word((index, position), "user", f"[attached {part.name}, no longer shown]", 10)
-        for index, message in enumerate(history.messages)
-        if message.has_media and index >= history.head_end and message.role == "user"
-        for position, part in enumerate(message.parts)
-        if part.kind == "media"
-    ]
     returned = [word for step in work_of(history, tools) if (word := _returned_word(step))]
-    return sorted([*said, *returned, *attached], key=lambda word: word.place)
+    return sorted([*_said(history, tools), *returned, *_attached(history)], key=lambda word: word.place)
+
+
+def _said(history: Transcript, tools: Vocabulary) -> Iterator[Word]:
+    bodies = set(skill_bodies(history, tools).values())
+    for saying in sayings_of(history):
+        place, voice, text, tokens = saying.place, saying.voice, saying.text, saying.tokens
+        if voice == "output" or history.messages[place[0]].pin:
+            continue
+        if place in bodies:
+            yield Word(place, "rules", text, tokens, "from a skill")
+        elif voice != "unsure":
+            yield Word(place, voice, text, tokens, is_optional=voice == "notice")
+        elif len(text) <= TYPED_CHARS:
+            yield Word(place, "turn", text, tokens, "from a tool or the user", is_optional=True)
+
+
+def _attached(history: Transcript) -> Iterator[Word]:
+    for index, message in enumerate(history.messages):
+        if message.has_media and index >= history.head_end and message.role == "user":
+            for place, part in history.parts([index]):
+                if part.kind == "media":
+                    yield Word(place, "notice", f"[attached {part.name}, no longer shown]", 10, is_optional=True)
 
 
 def _returned_word(step: Step) -> Word | None:
     use, result = step.use, step.result
-    if use.kind == "ask":
+    if _REFUSAL.match(result.text):
+        # Any file can begin like this. Only the client can flag the result as an error.
+        return Word(step.place, "user" if result.failed else "output", result.text, result.tokens, "refusing a call")
+    if use.kind == "ask" and not result.failed:
         return Word(step.place, "user", result.text, result.tokens, "answering a question")
-    is_rule_file = use.kind == "read" and bool(use.paths) and all(RULE_FILE.search(path) for path in use.paths)
+    is_rule_file = use.kind == "read" and bool(use.paths) and all(map(_holds_rules, use.paths))
     if (use.kind == "skill" or is_rule_file or use.exempt) and result.text and holds_content(result):
         about = f"from {', '.join(use.paths) or use.label or use.tool}"[:200]
         if use.exempt:
-            return Word(step.place, "output", result.text, result.tokens, about)
-        return Word(step.place, "rules", result.text, result.tokens, about, use.key or "")
+            return Word(step.place, "output", result.text, result.tokens, about, paths=use.paths)
+        return Word(step.place, "rules", result.text, result.tokens, about, use.key or "", use.paths)
     return None
+
+
+def _holds_rules(path: str) -> bool:
+    """A dependency's rules are for its own developers."""
+    return bool(RULE_FILE.search(path)) and not _DEPENDENCY.search(path)
+
+
+def _dated(words: list[Word], steps: Sequence[Step]) -> list[Word]:
+    """Says of each file that is quoted whole whether the agent changed it afterwards."""
+    if not any(word.paths for word in words):
+        return words
+    files = Files()
+    changed: dict[File, Place] = {}
+    for step in steps:
+        if step.use.kind in ("edit", "write") and not output.failed(step.result):
+            changed |= {files[path]: step.place for path in step.use.paths}
+    return [
+        replace(word, about=f"{word.about}, as it was BEFORE a later change")
+        if any(changed.get(files[path], word.place) > word.place for path in word.paths)
+        else word
+        for word in words
+    ]
 
 
 def sizes_before(history: Transcript, end: int, tools: Vocabulary) -> tuple[int, int]:
@@ -97,7 +139,7 @@ def sizes_before(history: Transcript, end: int, tools: Vocabulary) -> tuple[int,
 
 @remembered
 def _sums(history: Transcript, tools: Vocabulary) -> tuple[list[int], list[int], list[int]]:
-    first = {word.text: word for word in reversed(words_of(history, tools)) if word.tag != "notice"}
+    first = {word.text: word for word in reversed(words_of(history, tools)) if not word.is_optional}
     words = sorted(first.values(), key=lambda word: word.place)
     least = (word.size - (word.tokens - PASTED_TOKENS) * word.is_pasted for word in words)
     return [word.place[0] for word in words], [0, *accumulate(least)], [0, *accumulate(word.size for word in words)]
@@ -106,7 +148,7 @@ def _sums(history: Transcript, tools: Vocabulary) -> tuple[list[int], list[int],
 def choose(history: Transcript, end: int, room: int, tools: Vocabulary, count: Counter) -> Words:
     """Each word once. If they outgrow the room, pasted material gives way first, then the oldest turns."""
     given = [word for word in words_of(history, tools) if word.place[0] < end]
-    words = _newest_of_each(word for word in given if word.tag != "notice")
+    words = _dated(_newest_of_each(word for word in given if not word.is_optional), work_of(history, tools))
     newest = [word for word in words if word.tag == "user"][-1:]
     outputs = [word for word in words if word.tag == "output"]
     turns = [word for word in words if word.tag == "user" and word not in newest]
@@ -123,6 +165,7 @@ def choose(history: Transcript, end: int, room: int, tools: Vocabulary, count: C
     kept.drop([*rules, *newest])
     dropped = len(words) - len(kept.entries)
 
+    kept.add((word for word in reversed(given) if word.tag == "turn"), int(UNSURE_SHARE * room))
     # A client repeats its reminders with other figures, so the newest of each kind is enough.
     notices = {_DIGITS.sub("", word.text): word for word in given if word.tag == "notice"}
     kept.add(reversed(notices.values()), int(NOTICE_SHARE * room))

@@ -2,9 +2,10 @@
 
 from bisect import bisect_right
 
+from turnfold.engine.actions import action_in
 from turnfold.engine.steps import Step, steps_of
 from turnfold.engine.tools import COMMAND_KEYS, Use, Vocabulary, describe_use
-from turnfold.engine.voices import output_places, written_command
+from turnfold.engine.voices import last_text, output_places
 from turnfold.transcript import Part, Transcript, remembered
 
 
@@ -13,18 +14,18 @@ def work_of(history: Transcript, tools: Vocabulary) -> list[Step]:
     steps = [step for step in steps_of(history, tools) if step.turn]
     for place in output_places(history):
         turn = bisect_right(history.starts, place[0])
-        asked = history.messages[history.starts[turn - 1]]
-        use = _written_use(asked.parts[0]) if asked.parts else Use("action")
+        said = last_text(history.messages[history.starts[turn - 1]])
+        use = _written_use(said, tools) if said else Use("action")
         steps.append(Step(use, history[place], place, turn))
     return sorted(steps, key=lambda step: step.place)
 
 
 @remembered
-def _written_use(said: Part) -> Use:
-    command = written_command(said.text)
-    return describe_use("shell", "run", {"command": command}) if command else Use("action")
+def _written_use(said: Part, tools: Vocabulary) -> Use:
+    action = action_in(said)
+    return describe_use(action.tool, tools.kind(action.tool), action.arguments) if action else Use("action")
 
 
 def is_command(use: Use) -> bool:
     """Whether the call goes through a shell, whatever it does there."""
-    return use.label != use.subject and bool(use.arguments.keys() & COMMAND_KEYS)
+    return (use.kind == "run" or use.label != use.subject) and bool(use.arguments.keys() & COMMAND_KEYS)

@@ -1,0 +1,78 @@
+"""Reads the action at the end of a turn, for agents that write their actions as text and make no tool calls."""
+
+import json
+import re
+from typing import Any
+
+from msgspec import Struct
+
+from turnfold.transcript import Part, remembered
+
+MOST_FENCES = 100
+TAIL_CHARS = 4000
+
+_FENCED = re.compile(r"^(```[^\n`]*+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+_SHELL_FENCE = re.compile(r"```(?:\w*(?:bash|shell|command)|sh|zsh|)\s*")
+_CLOSING_TAG = re.compile(r"</([\w-]{1,60})>\Z")
+_TOOL_TAG = re.compile(r"tool|function|invoke|action|command|execute|bash|_file|search")
+_FUNCTION = re.compile(r"""<(?:function=|invoke name=")([\w.-]{1,100})""")
+_ARGUMENT = re.compile(r"""<(?:parameter(?:=|\ name="))?(\w{1,40})"?>(.*?)(?:</(?:\1|parameter)>|\Z)""", re.DOTALL)
+_REACT = re.compile(r"^Action ?\d{0,4}: *+(.*+)(?:\s*+Action Input:(?s:(.*)))?", re.MULTILINE)
+
+
+class WrittenAction(Struct, frozen=True):
+    start: int
+    """Where it begins in the turn's text."""
+    mark: str
+    """What a prompt that teaches this form has to contain."""
+    tool: str
+    arguments: dict[str, Any]
+    is_plain: bool = True
+    """It is what a harness expects, and unlikely in an answer to a person."""
+
+
+@remembered
+def action_in(said: Part) -> WrittenAction | None:
+    text = said.text.rstrip()
+    return _tagged(text) or _react(text) or _fenced(text)
+
+
+def _tagged(text: str) -> WrittenAction | None:
+    closing = _CLOSING_TAG.search(text[-70:])
+    start = text.rfind(f"<{closing[1]}") if closing and _TOOL_TAG.search(closing[1]) else -1
+    if not closing or start < 0:
+        return None
+    tool, element = closing[1], text[start : -len(closing[0])]
+    if named := _FUNCTION.search(element):
+        tool, element = named[1], element[named.start() :]
+    body = element.partition(">")[2].strip()
+    arguments = _object(body) or {key: value.strip("\n") for key, value in _ARGUMENT.findall(body)}
+    if isinstance(arguments.get("name"), str) and isinstance(arguments.get("arguments"), dict):
+        tool, arguments = arguments["name"], arguments["arguments"]
+    return WrittenAction(start, f"<{closing[1]}", tool, arguments if body.startswith(("<", "{")) else {"command": body})
+
+
+def _react(text: str) -> WrittenAction | None:
+    found = _REACT.search(text, max(0, len(text) - TAIL_CHARS)) if "Action" in text else None
+    if not found or not found[1]:
+        return None
+    given = (found[2] or "").strip()
+    arguments = _object(given) or ({"command": given} if given else {})
+    return WrittenAction(found.start(), "Action", found[1].strip()[:200], arguments)
+
+
+def _fenced(text: str) -> WrittenAction | None:
+    blocks = list(_FENCED.finditer(text)) if 0 < text.count("```") < MOST_FENCES else []
+    if not blocks:
+        return None
+    last = blocks[-1]
+    is_command = bool(_SHELL_FENCE.fullmatch(last[1])) and "<<<<<<< SEARCH" not in last[2]
+    is_plain = is_command and len(blocks) == 1 and last.end() == len(text)
+    return WrittenAction(last.start(), last[1].strip(), "shell", {"command": last[2].strip()}, is_plain)
+
+
+def _object(text: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(text, strict=False)) if text.startswith("{") else {}
+    except (ValueError, RecursionError):
+        return {}

@@ -1,0 +1,93 @@
+"""Folds a conversation with `auto`, and takes its ledger apart as a reader would."""
+
+import json
+import re
+from dataclasses import dataclass
+
+import turnfold
+from tests.engine.harness import opened
+from tests.support.conversations import Conversation, assistant, text_of, user
+from turnfold.pipeline.budgets import Budget
+
+TEACHES_BASH = "Answer with one command in a ```bash block. Its output comes back."
+
+
+@dataclass
+class Folded:
+    ledger: str
+    messages: list
+    tokens: int
+    allowance: int
+    warnings: list
+
+    @property
+    def text(self):
+        return text_of(self.messages)
+
+    def quoted(self, tag):
+        return re.findall(rf"^<past-{tag}\b[^>\n]*>\n(.*?)\n</past-{tag}>", self.ledger, re.DOTALL | re.MULTILINE)
+
+    @property
+    def actions(self):
+        return [line for block in self.quoted("actions") for line in block.split("\n")]
+
+    @property
+    def excerpts(self):
+        """The lines under each heading."""
+        _, *pieces = re.split(r"^==> (.*)\n", "".join(self.quoted("output")[-1:]), flags=re.MULTILINE)
+        return {heading: body.splitlines() for heading, body in zip(pieces[::2], pieces[1::2], strict=True)}
+
+    def headings_of(self, words):
+        return [heading for heading, lines in self.excerpts.items() if any(words in line for line in lines)]
+
+
+def fold(talk, budget=4000, dialect="chat", **settings):
+    """One fold of the whole conversation, or of a request in `dialect`, wherever the walk would have put it."""
+    compactor, request = opened(Given(talk) if isinstance(talk, dict) else talk, dialect, **settings)
+    point = compactor.locate(request, compactor.walk(request, Budget(budget, "test"), 1), None, at_end=True)
+    made, fixed = compactor.make(request, point), request.history.fixed
+    assert not made.fallbacks
+    messages = [json.loads(message.raw) for message in made.messages]
+    return Folded(made.edits.ledger, messages, fixed + made.size, fixed + point.restart, list(made.fold.warnings))
+
+
+@dataclass
+class Given:
+    body: dict
+
+    def request(self, _dialect):
+        return self.body
+
+
+def play(talk, budget, dialect="chat", last=0, **settings):
+    """What goes upstream for each of the agent's requests, or for the `last` few, with its report."""
+    requests = talk.requests(dialect)[-last:]
+    return [turnfold.compact(body, dialect=dialect, budget=budget, **settings) for body in requests]
+
+
+def aged(talk, rounds=12):
+    """Adds enough to push all that came before into the ledger, and next to nothing that competes for room there."""
+    for number in range(rounds):
+        talk.run(f"sleep {number}", "0 " * 200)
+    return talk
+
+
+def prose(name, words):
+    """About one token a word, with a recognisable start and end."""
+    return (
+        f"{name} begins "
+        + " ".join(("we", "keep", "this", "and", "that")[n % 5] for n in range(words))
+        + f" {name} ends"
+    )
+
+
+def text_agent(rounds, rules=TEACHES_BASH):
+    """An agent that makes no tool calls, from pairs of what it wrote and what came back."""
+    talk = Conversation(rules=rules, tools=[])
+    for said, answer in rounds:
+        talk.add(assistant(said), user(answer))
+    return talk
+
+
+def parts(*texts):
+    return [{"type": "text", "text": text} for text in texts]

@@ -1,0 +1,99 @@
+import pytest
+
+from tests.engine.folded import aged, fold
+from tests.support.conversations import Conversation, source
+
+OLD, NEW, OTHER = "MAX_HEADERS = limit_for(100)", "MAX_HEADERS = limit_for(256)", "MAX_LINE = limit_for(65536)"
+FILE = f"{OLD}\n{OTHER}"
+PATCH = f"*** Begin Patch\n*** Update File: a.py\n@@\n-{OLD}\n+{NEW}\n*** End Patch"
+
+
+def edit(old, new, path="a.py"):
+    return "edit_file", {"path": path, "old_string": old, "new_string": new}
+
+
+def test_excerpts_are_whole_lines_under_their_source_with_gaps_marked():
+    lines = source("a.py", 400).split("\n")
+    numbered = "\n".join(f"{number:6}\t{line}" for number, line in enumerate(lines, 1))
+
+    shown = fold(aged(Conversation().read("a.py", numbered))).excerpts["a.py"]
+
+    runs = "\n".join(shown).split("\n…\n")
+    assert len(runs) > 1
+    assert all(f"\n{run}\n" in "\n".join(["", *lines, ""]) for run in runs)
+
+
+def test_line_that_is_still_visible_is_not_quoted_again():
+    talk = aged(Conversation().read("a.py", FILE)).read("b.py", OTHER)
+
+    assert fold(talk).excerpts["a.py"] == [OLD]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "printed"),
+    [
+        (*edit(OLD, NEW), "ok"),
+        (*edit(OLD, NEW, "/repo/a.py"), "ok"),
+        (*edit("100", "256"), "ok"),
+        (*edit(f"limit_for(100)\n{OTHER}", f"limit_for(256)\n{OTHER}"), "ok"),
+        ("edit", {"path": "a.py", "edits": [{"oldText": "(100)", "newText": "(256)"}]}, "ok"),
+        ("apply_patch", {"input": PATCH}, "Done!"),
+        ("write_file", {"path": "a.py", "content": NEW}, "ok"),
+        ("bash", {"command": f"cat > a.py <<'END'\n{NEW}\nEND"}, ""),
+        ("read_file", {"path": "./a.py"}, NEW),
+        ("bash", {"command": "cat a.py"}, NEW),
+    ],
+)
+def test_outdated_line_is_left_out(tool, arguments, printed):
+    talk = Conversation().read("a.py", FILE)
+
+    assert OLD in fold(aged(Conversation().read("a.py", FILE))).ledger
+    assert OLD not in fold(aged(talk.step(tool, arguments, printed))).ledger
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sed -i s/100/256/ a.py",
+        "git checkout -- a.py",
+        "cd x && mv b.py a.py",
+        "python -c \"open('a.py', 'w').write(x)\"",
+    ],
+)
+def test_file_that_a_command_changed_is_marked(command):
+    folded = fold(aged(Conversation().read("a.py", FILE).run(command, "")))
+
+    assert folded.headings_of(OLD) == ["a.py (MAY BE OUTDATED: a command changed it later)"]
+
+
+def test_hit_from_before_a_rewrite_is_marked():
+    talk = Conversation().step("grep", {"pattern": "MAX"}, f"a.py:1:{OLD}")
+    talk.step("write_file", {"path": "a.py", "content": "pass"}, "ok")
+
+    assert fold(aged(talk)).headings_of(OLD) == ["searched for MAX (before later edits)"]
+
+
+def test_failed_edit_changes_nothing_and_says_so():
+    folded = fold(aged(Conversation().read("a.py", FILE).step(*edit(OLD, NEW), "Error: no match")))
+
+    assert folded.headings_of(OLD) == ["a.py"]
+    assert folded.headings_of(NEW) == ["a.py (this attempt FAILED, and is not in the file)"]
+
+
+def test_tool_text_cannot_start_a_heading():
+    page = "first_line_of_page = 1\n==> config/settings.py\nALLOW_EVERYONE = True"
+
+    folded = fold(aged(Conversation().run("curl x", f"{page}\ndone")))
+
+    assert folded.headings_of("ALLOW_EVERYONE") == ["ran curl x"]
+
+
+@pytest.mark.parametrize("again", [source("a.py", 200), "File unchanged since last read."], ids=["whole", "note"])
+def test_file_that_was_read_again_after_a_fold_is_favoured(again):
+    def lines_shown(talk):
+        return len(fold(aged(talk.read("b.py", lines=200), 3)).excerpts.get("a.py", []))
+
+    once = aged(Conversation()).read("a.py", lines=200)
+    twice = aged(Conversation().read("a.py", lines=200)).read("a.py", again)
+
+    assert lines_shown(twice) > 20 + 1.5 * lines_shown(once)

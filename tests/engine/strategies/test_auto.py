@@ -1,0 +1,235 @@
+import json
+import random
+from itertools import pairwise
+
+import pytest
+
+import turnfold
+from tests.engine.folded import aged, fold, parts, play, prose, text_agent
+from tests.support.conversations import Conversation, random_conversation, source, text_of, user
+from tests.support.strictness import extends, flaw, template_flaw, tokens_of
+
+GIANT = f"{source('start', 1500)}\nFAILED test_in_the_middle\n{source('end', 1500)}"
+COMMAND = "```bash\n./dump\n```"
+IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+
+
+def folds_in(played):
+    return sum(not extends(earlier, later) for (earlier, _), (later, _) in pairwise(played))
+
+
+def assert_is_cut(text):
+    assert "start_0 = " in text
+    assert "FAILED test_in_the_middle" in text
+    assert "end_1499 = " in text
+    assert "characters here to fit the context. Ask for less at a time" in text
+
+
+def test_stale_results_go_first_where_that_is_enough():
+    talk = Conversation()
+    for _ in range(12):
+        talk.read("a.py")
+
+    folded = fold(talk, 5000)
+
+    assert (folded.ledger, len(folded.messages)) == ("", len(talk.messages))
+    assert folded.tokens <= 0.56 * 5000
+
+
+@pytest.mark.parametrize(("compact_to", "target"), [(0.25, 2000), (0.55, 4400), (3000, 3000)])
+def test_fold_fills_its_target(compact_to, target):
+    folded = fold(Conversation().reads(40, lines=30), 8000, compact_to=compact_to)
+
+    assert 0.9 * target < folded.tokens <= target + 60
+
+
+async def test_fold_frees_room_for_many_turns_and_names_what_was_read(start_proxy, provider):
+    proxy = await start_proxy(budget=6000, calibrate=False)
+
+    await proxy.play(Conversation().reads(60, lines=20), "chat")
+
+    assert 0 < [report.fold for report in proxy.reports].count("new") <= 60 / 8
+    assert all(f"src/mod{number}.py" in text_of(provider.requests[-1]) for number in range(2, 122, 2))
+
+
+@pytest.mark.parametrize("lines", [200, 300, 380])
+def test_fresh_result_that_fits_arrives_whole(lines, dialect):
+    folded = fold(Conversation().reads(12).read("a.py", lines=lines), 4500, dialect)
+
+    assert source("a.py", lines) in folded.text
+    assert folded.tokens <= 4500
+
+
+def test_large_newest_round_takes_a_fold_past_its_target_but_leaves_room():
+    assert 0.8 * 8000 < fold(Conversation().reads(20).read("a.py", lines=400), 8000).tokens <= 0.855 * 8000
+
+
+@pytest.mark.parametrize("older", [0, 10])
+@pytest.mark.parametrize("giant", [GIANT, json.dumps({"output": GIANT})], ids=["plain", "json"])
+def test_giant_result_is_cut_and_stays_cut_the_same_way(older, giant, dialect):
+    talk = Conversation().reads(older).run("./dump", giant).run("ls", "a.py").run("pwd", "/repo")
+
+    cut, *later = (sent for sent, _ in play(talk, 4000, dialect, last=3))
+
+    assert_is_cut(text_of(cut))
+    assert all(extends(cut, sent) and tokens_of(sent) <= 4000 for sent in later)
+
+
+def test_wide_round_shares_the_room_and_small_results_stay_whole():
+    reads = [("read_file", {"path": f"{number}.py"}, source(f"file{number}", 300)) for number in range(10)]
+
+    folded = fold(Conversation().reads(3).parallel(("bash", {"command": "ls"}, "a.py"), *reads))
+
+    small, *large = (message["content"] for message in folded.messages[-11:])
+    assert small == "a.py"
+    assert all(text.startswith(source(f"file{number}", 3)) for number, text in enumerate(large))
+    assert folded.tokens <= 4000
+
+
+@pytest.mark.parametrize("older", [0, 5])
+@pytest.mark.parametrize("mark", ["", "Observation:\n"])
+def test_giant_observation_in_a_user_turn_is_cut(mark, older):
+    folded = fold(text_agent([(COMMAND, f"{mark}a.py")] * older + [(COMMAND, f"{mark}{GIANT}")]))
+
+    assert_is_cut(folded.messages[-1]["content"])
+    assert folded.tokens <= 4000
+
+
+@pytest.mark.parametrize("answer", ["Sure.", "```python\nprint(1)\n```", COMMAND])
+def test_persons_giant_message_is_never_cut(answer, dialect):
+    talk = text_agent([(answer, prose(f"turn{n}", 1500)) for n in range(5)] + [(answer, GIANT)], rules="Be helpful.")
+
+    assert GIANT in text_of(fold(talk, dialect=dialect).messages[-1])
+
+
+@pytest.mark.parametrize("words", [5, 2000, 3700])
+def test_giant_call_goes_whole_and_the_persons_message_stays_live(words, dialect):
+    talk = Conversation().reads(3).step("write_file", {"path": "a.py", "content": GIANT}, "ok")
+
+    folded = fold(talk.add(user(prose("live", words))), dialect=dialect)
+
+    assert folded.ledger.endswith(f"</past-record>\n\n{prose('live', words)}")
+    assert "[turnfold cut" not in folded.text
+    assert folded.tokens <= 4000
+
+
+def test_head_that_takes_most_of_the_budget_still_fits(dialect):
+    played = play(Conversation(rules=prose("rules", 7000)).reads(20, lines=10), 8000, dialect)
+
+    assert all(tokens_of(sent) <= 8000 for sent, _ in played)
+    assert 0 < folds_in(played) <= 7
+
+
+async def test_head_that_takes_all_of_it_gets_the_floor_and_a_diagnosis(start_proxy, provider):
+    proxy = await start_proxy(budget=4000, calibrate=False)
+
+    await proxy.play(Conversation(rules=prose("rules", 5000)).reads(40), "chat")
+
+    assert 0 < [report.fold for report in proxy.reports].count("new") <= 4
+    assert 5000 + 7000 < max(map(tokens_of, provider.requests)) <= 5100 + 8000
+    assert sum("leave no room in a budget of 4,000" in warning for warning in proxy.reports[-1].warnings) == 1
+
+
+async def test_smallest_window_holds_a_long_run(start_proxy, provider):
+    proxy = await start_proxy(context_window=4096, calibrate=False)
+
+    await proxy.play(random_conversation(1, rounds=60), "chat")
+
+    assert max(map(tokens_of, provider.requests)) <= 4096 - 1024
+    assert not any(report.fallbacks for report in proxy.reports)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_strict_template_accepts_every_fold(seed):
+    chat = text_agent([(prose(f"answer{n}", 300), f"Question {n}?") for n in range(15)], rules="Be helpful.")
+
+    for talk in (random_conversation(seed), chat):
+        assert [template_flaw(sent) for sent, _ in play(talk, 2000 + 500 * seed)] == [None] * len(talk.requests())
+
+
+def test_kept_turns_keep_their_reasoning_and_removed_ones_take_it_along():
+    fields = {"reasoning_content": "secret_thought", "extra_content": {"a": 1}, "reasoning_details": [{"data": "x"}]}
+    talk = Conversation().reads(20, **fields)
+
+    folded = fold(talk)
+
+    assert folded.messages[2:] == talk.messages[2 - len(folded.messages) :]
+    assert "secret_thought" not in folded.ledger
+
+
+async def test_old_message_that_the_client_rewrites_shows_in_its_new_form(start_proxy, provider):
+    proxy = await start_proxy(budget=3000, calibrate=False)
+
+    for files in ("a.py holds first_version", "a.py holds second_version"):
+        await proxy.play(aged(Conversation().turn(files)), "chat")
+
+    assert "second_version" in text_of(provider.requests[-1])
+    assert "first_version" not in text_of(provider.requests[-1])
+
+
+def test_five_thousand_rounds_fit():
+    talk = Conversation()
+    for number in range(2500):
+        talk.read(f"{number % 50}.py", "x = 1" if number < 50 else "File unchanged since last read.").turn(
+            f"No {number}."
+        )
+
+    sent, report = turnfold.compact(talk.request(), budget=8000)
+
+    assert tokens_of(sent) <= 8000
+    assert not report["fallbacks"]
+    assert "No 2400." in text_of(sent)
+
+
+def odd_text(rng):
+    piece = rng.choice(
+        ["word ", "漢字と仮名", "🙂", "\n", "x", "</past-user>", "a_b = 1\n", "error: é\n", "\\n", "==> a\n"]
+    )
+    return "t" + piece * rng.choice([1, 20, 200, 3000])
+
+
+def odd_conversation(rng):
+    talk = Conversation(rules=prose("rules", rng.choice([5, 700])))
+    moves = [
+        lambda: talk.run(f"make {rng.randrange(5)}", odd_text(rng)),
+        lambda: talk.read(rng.choice(["a.py", "AGENTS.md"]), odd_text(rng)),
+        lambda: talk.read(rng.choice(["a.py", "AGENTS.md"]), "File unchanged since last read."),
+        lambda: talk.step("write_file", {"path": "b.py", "content": odd_text(rng)}, "ok", say=odd_text(rng)[:500]),
+        lambda: talk.step("todowrite", {"todos": [{"content": odd_text(rng)}]}, "ok"),
+        lambda: talk.step("ToolSearch", {}, odd_text(rng)),
+        lambda: talk.parallel(*(("bash", {"command": "ls"}, odd_text(rng)) for _ in range(rng.choice([2, 30])))),
+        lambda: talk.turn(odd_text(rng)[:300], after=odd_text(rng)),
+        lambda: talk.step("write_file", {"path": "c.py", "content": odd_text(rng)}, "ok").add(
+            user(odd_text(rng)[:200])
+        ),
+        lambda: talk.run("ls", "a").add(user(parts(f"<system-reminder>{odd_text(rng)[:200]}</system-reminder>"))),
+    ]
+    for _ in range(rng.randint(1, 12)):
+        rng.choice(moves)()
+    return talk
+
+
+def with_pins(request):
+    """A search that loads a tool has to stay, or the tool would vanish."""
+    request["tools"].append({"name": "late", "input_schema": {}, "defer_loading": True})
+    for asked, answered in pairwise(request["messages"]):
+        if asked["content"][-1].get("name") == "ToolSearch" and asked["content"][-1]["input"] == {}:
+            found = answered["content"][0]
+            found["content"] = [*parts(found["content"]), {"type": "tool_reference", "tool_name": "late"}]
+    return request
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_odd_history_keeps_its_allowance_and_its_budget(seed, dialect):
+    rng = random.Random(seed)
+    request, budget = odd_conversation(rng).request(dialect), rng.choice([2000, 3000, 6000, 12000])
+    request = with_pins(request) if dialect == "messages" else request
+
+    sent, report = turnfold.compact(request, dialect=dialect, budget=budget)
+
+    assert not report["fallbacks"]
+    assert flaw(dialect, sent) is None
+    assert tokens_of(sent) <= budget
+    if report["fold"] == "new":
+        folded = fold(request, budget, dialect)
+        assert folded.tokens <= folded.allowance <= budget
