@@ -72,13 +72,18 @@ def plan(history: Transcript, end: int, context: Context, needs: Needs) -> Plan:
         words = needs.words if needs.words <= min(room - whole, FULLEST_WITH_WORDS * room) else least
         return Plan(max(target, whole + max(words, min(needs.wanted, int(FULLEST * room) - whole))), whole)
 
-    bare = whole - sum(part.tokens - cuts.LEAST_TOKENS for _, part in _cuttable(history, newest))
-    if bare > room and needs.can_record_newest and _can_go(history, newest):
-        staying = pinned + sum(part.tokens + 1 for part in newest_input(history, newest)) + JOIN_TOKENS
-        if staying <= room:
-            return Plan(min(room, max(target, staying + max(needs.words, room // 2))), pinned, keeps_newest=False)
+    cuttable = [part for _, part in _cuttable(history, newest)]
+    bare = whole - sum(part.tokens - cuts.LEAST_TOKENS for part in cuttable)
     if bare > room:
-        return Plan(bare + _least(needs, room, room), bare)
+        staying = pinned + sum(part.tokens + 1 for part in newest_input(history, newest)) + JOIN_TOKENS
+        # The newest round goes too if that meets the budget, or comes far nearer to it.
+        if needs.can_record_newest and _can_go(history, newest) and (staying <= room or bare - staying > room):
+            allowance = min(room, max(target, staying + max(needs.words, room // 2)))
+            return Plan(allowance if staying <= room else staying + least, pinned, keeps_newest=False)
+        return Plan(bare + min(needs.least, room // 2), bare)
+    # An agent that steers by screenshots is blind without the last one.
+    picture = next((part.tokens + PINNED_RESULT for part in reversed(cuttable) if part.kind == "media"), 0)
+    bare += picture if bare + picture + least <= room else 0
     # A cut is needed anyway. It goes deep enough to stand unchanged for the next few requests.
     allowance = min(room, max((target + room) // 2, bare + least + room // 10))
     beside = min(max(least, min(needs.wanted, (allowance - bare) // 3)), allowance - bare)

@@ -6,12 +6,12 @@ import pytest
 
 import turnfold
 from tests.engine.folded import aged, fold, parts, play, prose, text_agent
-from tests.support.conversations import Conversation, random_conversation, source, text_of, user
+from tests.support.conversations import Conversation, random_conversation, source, system, text_of, user
 from tests.support.strictness import extends, flaw, template_flaw, tokens_of
 
 GIANT = f"{source('start', 1500)}\nFAILED test_in_the_middle\n{source('end', 1500)}"
 COMMAND = "```bash\n./dump\n```"
-IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+SCREENSHOT = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
 
 
 def folds_in(played):
@@ -113,6 +113,36 @@ def test_giant_call_goes_whole_and_the_persons_message_stays_live(words, dialect
     assert folded.tokens <= 4000
 
 
+def test_giant_call_goes_also_where_the_budget_cannot_be_met():
+    talk = Conversation().reads(3).step("write_file", {"path": "a.py", "content": GIANT}, "ok")
+
+    assert 5000 < fold(talk.add(user(prose("live", 5000)))).tokens < 5300
+
+
+@pytest.mark.parametrize("shots", [1, 4])
+def test_screenshots_in_every_round_fit_a_small_window(shots):
+    request = Conversation().reads(8, lines=3).request("messages")
+    for turn in request["messages"][2::2]:
+        turn["content"][0]["content"] = [*parts("Clicked."), *[SCREENSHOT] * shots]
+
+    folded = fold(request, 3000, "messages")
+
+    assert folded.messages[-1]["content"][0]["content"].count(SCREENSHOT) == 1
+    assert folded.quoted("user") == []
+    assert folded.tokens <= 3000
+
+
+def test_system_entries_in_mid_history_stay_valid_and_visible():
+    request = Conversation().reads(20).request("messages")
+    for at, text in ((41, "Be brief."), (7, "Answer in French."), (1, "The platform is Linux.")):
+        request["messages"].insert(at, system(text))
+
+    folded = fold(request, dialect="messages")
+
+    assert flaw("messages", {**request, "messages": folded.messages}) is None
+    assert all(text in folded.text for text in ("Be brief.", "Answer in French.", "The platform is Linux."))
+
+
 def test_head_that_takes_most_of_the_budget_still_fits(dialect):
     played = play(Conversation(rules=prose("rules", 7000)).reads(20, lines=10), 8000, dialect)
 
@@ -120,14 +150,14 @@ def test_head_that_takes_most_of_the_budget_still_fits(dialect):
     assert 0 < folds_in(played) <= 7
 
 
-async def test_head_that_takes_all_of_it_gets_the_floor_and_a_diagnosis(start_proxy, provider):
+async def test_head_that_takes_all_of_it_gets_the_floor_and_one_diagnosis(start_proxy, provider, caplog):
     proxy = await start_proxy(budget=4000, calibrate=False)
 
     await proxy.play(Conversation(rules=prose("rules", 5000)).reads(40), "chat")
 
     assert 0 < [report.fold for report in proxy.reports].count("new") <= 4
     assert 5000 + 7000 < max(map(tokens_of, provider.requests)) <= 5100 + 8000
-    assert sum("leave no room in a budget of 4,000" in warning for warning in proxy.reports[-1].warnings) == 1
+    assert caplog.text.count("leave no room in a budget of 4,000") == 1
 
 
 async def test_smallest_window_holds_a_long_run(start_proxy, provider):
@@ -213,7 +243,7 @@ def with_pins(request):
     """A search that loads a tool has to stay, or the tool would vanish."""
     request["tools"].append({"name": "late", "input_schema": {}, "defer_loading": True})
     for asked, answered in pairwise(request["messages"]):
-        if asked["content"][-1].get("name") == "ToolSearch" and asked["content"][-1]["input"] == {}:
+        if asked["content"][-1].get("name") == "ToolSearch":
             found = answered["content"][0]
             found["content"] = [*parts(found["content"]), {"type": "tool_reference", "tool_name": "late"}]
     return request
