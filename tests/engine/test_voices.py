@@ -53,6 +53,12 @@ def test_unmarked_turn_is_the_persons_where_output_is_marked():
     assert voices(talk) == ["output"] * 5 + ["user"]
 
 
+def test_harness_may_explain_before_its_output():
+    timeout = f"The last command <command>ls</command> timed out. The output was:\n <output>\n{PASTE}\n</output>"
+
+    assert voices(text_agent([(COMMAND, "<returncode>0</returncode>"), (COMMAND, timeout)])) == ["output"] * 2
+
+
 def test_unmarked_answers_to_taught_commands_may_be_output():
     talk = text_agent([(COMMAND, PASTE), (COMMAND, "a.py"), ("All done.", "Thanks, now the docs.")])
 

@@ -31,6 +31,8 @@ _OUTPUT = re.compile(
       | \[(?!ask_|attempt_completion|plan_mode)\w[^\n]{0,300}?\]\ Result: )""",
     re.VERBOSE | re.IGNORECASE,
 )
+# A harness explains a timeout in its own words, before the output.
+_WRAPPED = re.compile(r"<(?:output|stdout|observation)>")
 # One that never closes matches to the end, which keeps the search linear.
 _REMINDER = re.compile(r"<(system-reminder|environment_details)>.*?(?:(</\1>)|\Z)", re.DOTALL)
 _RELAYED = re.compile(r"<system-reminder>\s*+the user sent (?:the following|a new) message", re.IGNORECASE)
@@ -92,6 +94,8 @@ class _Loop:
             self._marked += 1
             if self._action or self._marked > 1 or marked[0].lstrip().startswith(("<", "[")):
                 return "output"
+        if self._action and self._marked and _WRAPPED.search(text):
+            return "output"
         # Where the harness marks its output, all else is the person's.
         return "unsure" if 2 * self._marked < self._actions and self._awaits_output() else "user"
 
