@@ -2,13 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint test-llama test-agents bench stress reference
 
 demo: $(VENV)/.runtime
 	$(BIN)/turnfold demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -q -n auto --maxprocesses 8
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -16,8 +16,26 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Against a real llama-server. Takes TURNFOLD_TEST_GGUF, and TURNFOLD_TEST_LLAMA_SERVER unless it is on the path.
+test-llama: $(VENV)/.test
+	$(BIN)/pytest -q -rPs tests/llama
+
+# Real agents, installed from npm and PyPI, in a network namespace.
+test-agents: $(VENV)/.test tests_agents/.agents/installed
+	tests_agents/isolated.sh $(BIN)/pytest -q tests_agents
+
+bench: $(VENV)/.test
+	$(BIN)/python -m bench $(PARTS)
+
+stress: $(VENV)/.test
+	$(BIN)/python -m bench.stress $(PARTS)
+
+# Writes the tables of docs/configuration.md from the settings' models.
+reference: $(VENV)/.test
+	$(BIN)/python -m tests.settings.reference
+
 $(VENV)/.runtime: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "turnfold needs Python 3.11 or newer: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit("turnfold needs Python 3.11 or newer: make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --upgrade 'pip>=25.1'
 	$(BIN)/pip install --quiet --editable .
@@ -30,3 +48,6 @@ $(VENV)/.test: $(VENV)/.runtime
 $(VENV)/.lint: $(VENV)/.test
 	$(BIN)/pip install --quiet --group lint
 	@touch $@
+
+tests_agents/.agents/installed: tests_agents/install.sh
+	PYTHON=$(PYTHON) tests_agents/install.sh
