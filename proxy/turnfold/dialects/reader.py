@@ -21,7 +21,7 @@ MAX_MESSAGES = 100_000
 MAX_PARTS = 10_000
 """In one message."""
 DIGEST_BYTES = 16
-CACHE_BYTES = 256 * 2**20
+CACHE_BYTES = 128 * 2**20
 
 _MARKS = tuple(mark.encode() for mark in CACHE_MARKS)
 CLIENT_TOOLS = (None, "function", "custom", "namespace", "local_shell", "apply_patch")

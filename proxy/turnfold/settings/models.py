@@ -135,8 +135,8 @@ class Reports(_Section):
 
 class Limits(_Section):
     max_body: Bytes = Field(default=64 * 2**20, description="The largest request body, after decompression.")
-    max_buffered: Bytes = Field(default=512 * 2**20, description="The request bodies held at once, before a 503.")
-    cache: Bytes = Field(default=256 * 2**20, description="The memory for messages that are already counted.")
+    max_buffered: Bytes = Field(default=256 * 2**20, description="The request bodies held at once, before a 503.")
+    cache: Bytes = Field(default=128 * 2**20, description="The memory for messages that are already counted.")
 
 
 class Settings(_Section):
