@@ -129,7 +129,11 @@ class Reader:
         return Request(envelope, history, messages[:first], preamble[0].digest if preamble else b"", hosts_tools)
 
     def messages(self, raws: Sequence[bytes]) -> list[Message]:
-        return self._cache.get(self, raws, self._read_message)
+        return self._cache.get(self, raws, self.message)
+
+    def message(self, raw: bytes) -> Message:
+        """Past the cache, for one that will not come again."""
+        return self._counted(self.dialect.read(json.loads(raw)), raw)
 
     def _history(self, envelope: Envelope) -> list[Message]:
         start, history = envelope.start, envelope.fields[self.dialect.history_field]
@@ -153,9 +157,6 @@ class Reader:
     ) -> list[Message]:
         raws = [envelope.fields[name] for name in names if name and name in envelope.fields]
         return self._cache.get(read, raws, read) if raws else []
-
-    def _read_message(self, raw: bytes) -> Message:
-        return self._counted(self.dialect.read(json.loads(raw)), raw)
 
     def _read_preamble(self, raw: bytes) -> Message:
         return self._counted(Message("system", tuple(read_content(json.loads(raw), ()))), raw)

@@ -22,19 +22,18 @@ def apply(reader: Reader, history: Transcript, edits: Edits) -> list[Message]:
     for place, text in edits.texts.items():
         changes[place[0]].update(_replacement(history[place], text, dialect.text_type))
 
-    added = []
     with expecting_shape:
-        rewritten = {index: rawjson.patch(history.messages[index].raw, change) for index, change in changes.items()}
-        mark = _inherited_mark(history, edits)
+        raws = {index: rawjson.patch(history.messages[index].raw, change) for index, change in changes.items()}
+        rewritten = dict(zip(raws, reader.messages(list(raws.values())), strict=True))
+        added, mark = [], _inherited_mark(history, edits)
         if task is not None and (edits.ledger or mark):
-            rewritten[task] = _append(dialect, rewritten.get(task, history.messages[task].raw), edits.ledger, mark)
+            holder = rewritten.get(task, history.messages[task])
+            rewritten[task] = reader.message(_append(dialect, holder.raw, edits.ledger, mark))
         elif edits.ledger:
-            added = reader.messages([_append(dialect, b'{"role":"user"}', edits.ledger, mark)])
-        kept = [
-            reader.messages([rewritten[index]])[0] if index in rewritten else message
-            for index, message in enumerate(history.messages)
-            if index not in edits.removed
-        ]
+            added = [reader.message(_append(dialect, b'{"role":"user"}', edits.ledger, mark))]
+    kept = [
+        rewritten.get(index, message) for index, message in enumerate(history.messages) if index not in edits.removed
+    ]
     return [*kept[: history.head_end], *added, *kept[history.head_end :]]
 
 

@@ -54,7 +54,7 @@ class _Filed(Struct, frozen=True):
 
 
 def _footprint(made: Made) -> int:
-    return 3 * sum(len(message.raw) + 300 for message in made.messages) + sum(map(len, made.edits.texts.values()))
+    return 5 * sum(len(message.raw) + 300 for message in made.messages) + sum(map(len, made.edits.texts.values()))
 
 
 class Folds:
@@ -78,6 +78,9 @@ class Folds:
 
         moved = job.limits_moved or bool(last and last.record.point.limits != job.walk.limits)
         fold = await self._new(job, last.record if last else None, at_end=moved)
+        if last and last != fold:
+            # Only a fork of the conversation would need it, and can derive it again.
+            self._made.pop(last, None)
         if job.outgrows(fold.record):
             # It took more than its strategy promised, so it never goes out.
             spent = self._unreported.pop(fold.key, None)

@@ -5,6 +5,7 @@ import re
 import socket
 import struct
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 import aiohttp
 from aiohttp import web
@@ -65,7 +66,7 @@ class Relay:
         last = self._without_key(opening.held) if opening.refusal or reply.status >= 400 else opening.held
         if opening.is_whole:
             self._watch(last)
-            return web.Response(body=last, status=reply.status, reason=reply.reason, headers=self._head(reply, extra))
+            return await self._send_whole(reply, last, extra)
         await self.start(reply, extra)
         await self.write(last)
         try:
@@ -98,6 +99,15 @@ class Relay:
         except (ConnectionError, TimeoutError):
             transport.abort()
             raise ClientLeft from None
+
+    async def _send_whole(self, reply: aiohttp.ClientResponse, body: bytes, extra: Mapping[str, str]) -> web.Response:
+        """In one write. A small one goes at once, so that the client does not wait while the reply is recorded."""
+        response = web.Response(body=body, status=reply.status, reason=reply.reason, headers=self._head(reply, extra))
+        if len(body) < _UNBLOCKED_BYTES:
+            with suppress(ConnectionError):
+                await response.prepare(self._request)
+                await response.write_eof()
+        return response
 
     def break_off(self) -> web.StreamResponse:
         """Close without the last chunk, so that the client cannot take the reply for complete."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
-from turnfold.engine.ledger.lines import Lines, split, strings_in
+from turnfold.engine.ledger.lines import Lines, strings_in
 from turnfold.engine.ledger.markup import GAP
 from turnfold.engine.ledger.work import is_command
 from turnfold.engine.tools import Use, normal_path
@@ -49,7 +49,7 @@ def changes_of(use: Use) -> list[Change]:
         new = use.label.strip().partition("\n")[2].rpartition("\n")[0]
     if use.kind == "run" or not (use.paths and (old or new)):
         return [*map(Change, use.paths), *by_script]
-    written = split(new)
+    written = Lines(new)
     removed = _taken_away(old.split("\n"), written)
     return [Change(use.paths[0], written, removed, pieces=removed.intersection(_edges(old))), *by_script]
 
@@ -81,7 +81,7 @@ def _given(use: Use, key: re.Pattern[str]) -> str:
 def _patched(heading: str, path: str, body: str) -> Change:
     rows = body.rstrip("\n").split("\n")
     staying = (GAP if row.startswith(("@", "*")) else row for row in rows if not row.startswith("-"))
-    written = split("\n".join(staying), prefixed=True)
+    written = Lines("\n".join(staying), prefixed=True)
     removed = _taken_away((row[1:] for row in rows if row.startswith("-")), written)
     return Change(normal_path(path), written, removed, heading)
 

@@ -18,7 +18,7 @@ MOST_CHARS, MOST_LINES = 400_000, 5000
 """Of one text. Beyond that, its start and its end stand for it."""
 LONGEST_LINE = 800
 SHORTEST_NAME, LONGEST_NAME = 6, 100
-KEPT_BYTES = 24 * 2**20
+KEPT_BYTES = 12 * 2**20
 """Lines take several times the memory of their text, so only those of the latest folds are kept."""
 
 _NUMBERED = re.compile(r"^ {0,8}\d{1,7}(?:[\t→|]|: ?| (?= {4}))", re.MULTILINE)
@@ -79,7 +79,7 @@ def _names(row: bytes) -> tuple[str, ...]:
     return found
 
 
-@lru_cache(maxsize=30_000)
+@lru_cache(maxsize=16_384)
 def _names_of(word: bytes) -> tuple[str, ...]:
     whole = word.decode().strip(".-")
     if "." not in whole:
@@ -126,9 +126,6 @@ def call_lines(use: Use) -> Lines:
     skipped = COSMETIC_KEYS | ({"code"} if use.arguments.get("cmd") else set())
     meant = [value for key, value in use.arguments.items() if key not in skipped]
     return Lines("\n".join(strings_in(meant)), prefixed=use.kind == "edit")
-
-
-split = Lines
 
 
 def strings_in(arguments: Any) -> Iterator[str]:

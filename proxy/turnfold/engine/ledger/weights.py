@@ -72,7 +72,7 @@ class Weights:
             self._names[name] = 0.0
 
 
-@lru_cache(maxsize=30_000)
+@lru_cache(maxsize=16_384)
 def _by_shape(name: str) -> float:
     """Models come back to file names, and seldom to dates, hashes and hyphenated prose."""
     weight = FILE_NAME if "." in name and _FILE_NAME.search(name) else 1.0
