@@ -1,7 +1,6 @@
 """Token counters, and what the parts of a message cost."""
 
 import math
-import re
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -20,7 +19,6 @@ EXACT_UP_TO = 4_000_000
 """Longer texts overflow every window, so samples are counted in their place."""
 SAMPLES, SAMPLE_CHARS = 64, 4096
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 Count = Callable[[str], int]
 
@@ -48,8 +46,8 @@ class Counter:
             sample = "".join(text[at : at + SAMPLE_CHARS] for at in range(0, len(text), len(text) // SAMPLES))
             return math.ceil(self(sample) * len(text) / len(sample))
         try:
-            # Agents send lone surrogates, and tokenizers refuse them.
-            return self._count(text if text.isascii() else _SURROGATE.sub("\ufffd", text))
+            # Tokenizers refuse lone surrogates, and leave a UTF-8 copy attached to any other text that is not ASCII.
+            return self._count(text if text.isascii() else text.encode(errors="replace").decode())
         except Exception as fault:  # it may be the user's code
             raise CountFailed(f"the counter {self.method} raised {describe(fault)}") from fault
 

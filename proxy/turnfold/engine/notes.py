@@ -12,7 +12,7 @@ from turnfold.engine.steps import steps_of
 from turnfold.engine.tools import Vocabulary
 from turnfold.transcript import Edits, Part, Place, Transcript, remembered
 
-NOTE_CHARS = 1000
+NOTE_CHARS, NOTE_LINES = 1000, 4
 GONE = Part("result", "[The content that this refers to was removed] Read the file again.", tokens=30)
 """Stands for a file that was changed after the read, whose old text would pass for current."""
 
@@ -28,10 +28,13 @@ class Note(Struct, frozen=True):
     growth: int
 
 
-@remembered
 def is_note(part: Part) -> bool:
-    text = part.text
-    return part.kind == "result" and len(text) <= NOTE_CHARS and text.count("\n") < 4 and bool(_NOTE.search(text))
+    return part.kind == "result" and len(part.text) <= NOTE_CHARS and _reads_as_note(part)
+
+
+@remembered
+def _reads_as_note(result: Part) -> bool:
+    return result.text.count("\n") < NOTE_LINES and bool(_NOTE.search(result.text))
 
 
 def holds_content(result: Part) -> bool:
@@ -82,6 +85,7 @@ def skill_bodies(history: Transcript, tools: Vocabulary) -> dict[Place, Place]:
     return bodies
 
 
+@remembered
 def _any_note(history: Transcript, start: int, end: int) -> bool:
     return any(is_note(part) for message in history.messages[start:end] for part in message.parts)
 
@@ -95,14 +99,16 @@ def growth(history: Transcript, start: int, end: int, tools: Vocabulary) -> int:
     return sum(note.growth for note in notes[first:last] if note.source[0] < start)
 
 
-@remembered
 def with_content(history: Transcript, tools: Vocabulary) -> Transcript:
     """The view that strategies get. Each note holds its content, so none of them has to know of notes."""
-    notes = notes_of(history, tools)
-    if not notes:
-        return history
+    has_notes = _any_note(history, 0, len(history)) and notes_of(history, tools)
+    return _with_content(history, tools) if has_notes else history
+
+
+@remembered
+def _with_content(history: Transcript, tools: Vocabulary) -> Transcript:
     messages = list(history.messages)
-    for note in notes:
+    for note in notes_of(history, tools):
         index, position = note.place
         parts = list(messages[index].parts)
         content = note.content

@@ -59,7 +59,7 @@ def sources_of(history: Transcript, steps: Sequence[Step], start: int) -> list[S
 
 def _without_headings(source: Source) -> Source:
     """A line that looks like a heading would put the lines after it under a source of its own choosing."""
-    if SOURCE not in "".join(source.lines.keys):
+    if SOURCE not in source.lines.text:
         return source
     return replace(source, outdated=source.outdated.union(key for key in source.lines.keys if key.startswith(SOURCE)))
 
