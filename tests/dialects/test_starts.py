@@ -80,3 +80,13 @@ def test_known_start_is_counted_anew_for_another_counter():
     first.read(body)
 
     assert seen(Follower(cache=first.cache, chars=2).read(body)) == seen(Follower(chars=2).read(body))
+
+
+def test_array_with_uneven_blanks_is_read_whole_each_time():
+    body, follower = (
+        json.dumps(long_request()).encode().replace(b'}, {"role": "tool"', b'},{"role": "tool"'),
+        Follower(),
+    )
+    follower.read(body)
+
+    assert follower.cache.starts.find(body) is None

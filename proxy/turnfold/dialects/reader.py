@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from turnfold.dialects import rawjson
 from turnfold.dialects.base import Dialect, Fields
 from turnfold.dialects.content import CACHE_MARKS, Json, opaque, read_content
-from turnfold.dialects.starts import STAND_IN, UNSETTLED, Start, Starts, settled_end
+from turnfold.dialects.starts import Start, Starts, stands_first
 from turnfold.errors import HttpError, UnknownShape
 from turnfold.tokens import FRAMING, Counter
 from turnfold.transcript import Message, Part, Transcript
@@ -42,7 +42,7 @@ class Envelope(Struct, frozen=True):
         with expecting_shape:
             fields = rawjson.members(start.without_known(body) if start else body)
             model = json.loads(fields.get("model", b"null").decode())
-        if start and not fields.get(dialect.history_field, b"").startswith(b"[" + STAND_IN):
+        if start and not stands_first(fields.get(dialect.history_field, b"")):
             # What was known is not this request's history after all.
             return cls.open(dialect, body)
         return cls(dialect, body, fields, model if isinstance(model, str) else "", start)
@@ -144,12 +144,7 @@ class Reader:
         if start and start.reader is not self:
             known = self.messages([message.raw for message in known])
         messages = [*known, *self.messages(entries)]
-
-        if len(entries) > UNSETTLED:
-            opening = start.opening if start else envelope.body.index(history) + 1
-            skipped = start.end - opening - len(STAND_IN) if start else 0
-            end = opening - 1 + skipped + settled_end(history, entries)
-            self._cache.starts.add(Start(envelope.body, opening, end, messages[:-UNSETTLED], self), replacing=start)
+        self._cache.starts.add(envelope.body, history, messages, start, self)
         return messages
 
     def _fields(

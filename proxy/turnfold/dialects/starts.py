@@ -1,5 +1,6 @@
 """Recognises the start of a body that was read before, so that a growing conversation costs only what is new."""
 
+import re
 import secrets
 from collections.abc import Hashable, Sequence
 from threading import Lock
@@ -16,23 +17,31 @@ SAMPLE_BYTES = 512
 STAND_IN = b'"%b"' % secrets.token_hex(16).encode()
 """Takes the place of all the known messages, so that the rest of the body can be parsed without them."""
 
+_STAND_IN_FIRST = re.compile(rb"\[\s*" + STAND_IN)
+
 
 class Start(Struct, frozen=True):
-    """`body[opening:end]` holds `messages`, as `reader` read them."""
+    """The first `end` bytes of a body: `opening`, then `messages` with `separator` between them."""
 
-    body: bytes
-    opening: int
-    end: int
+    opening: bytes
+    separator: bytes
     messages: Sequence[Message]
     reader: object
+    """What counted the messages."""
+    end: int
+    key: Hashable
+
+    def begins(self, body: bytes) -> bool:
+        known = self.separator.join([message.raw for message in self.messages])
+        return body.startswith(self.opening) and body.startswith(known, len(self.opening))
 
     def without_known(self, body: bytes) -> bytes:
-        return b"".join([body[: self.opening], STAND_IN, memoryview(body)[self.end :]])
+        return b"".join([self.opening, STAND_IN, memoryview(body)[self.end :]])
 
 
 def _footprint(start: Start) -> int:
-    """The body, and its messages with their text."""
-    return 3 * len(start.body) + 700 * len(start.messages)
+    """Its messages, which it keeps alive: their bytes, their text, and what the engine knows of each."""
+    return 3 * start.end + 1000 * len(start.messages)
 
 
 class Starts:
@@ -46,27 +55,41 @@ class Starts:
         for length in (len(body), len(body) // 2, len(body) // 4) if len(body) >= SMALLEST_BODY else ():
             with self._lock:
                 start = self._starts.get(_key(body, length))
-            if start and body.startswith(memoryview(start.body)[: start.end]):
+            if start and start.begins(body):
                 return start
         return None
 
-    def add(self, start: Start, replacing: Start | None) -> None:
+    def add(
+        self, body: bytes, history: bytes, messages: Sequence[Message], earlier: Start | None, reader: object
+    ) -> None:
+        """`history` is the array in `body`, with a stand-in for the messages of `earlier`."""
+        settled = messages[:-UNSETTLED]
+        known = len(earlier.messages) if earlier else 0
+        entries = [STAND_IN] * bool(earlier) + [message.raw for message in settled[known:]]
+        if len(body) < SMALLEST_BODY or len(entries) < 2:
+            return
+        first = history.index(entries[0])
+        after_first = first + len(entries[0])
+        separator = earlier.separator if earlier else history[after_first : history.index(entries[1], after_first)]
+        run = separator.join(entries)
+        if not history.startswith(run, first):
+            return  # No JSON library lays an array out unevenly.
+        opening = earlier.opening if earlier else body[: body.index(history) + first]
+        end = (earlier.end - len(STAND_IN) if earlier else len(opening)) + len(run)
+        start = Start(opening, separator, settled, reader, end, _key(body, end))
         with self._lock:
-            if replacing:
-                self._starts.pop(_key(replacing.body, replacing.end), None)
-            if start.end >= SMALLEST_BODY and _footprint(start) <= self._starts.maxsize:
-                self._starts[_key(start.body, start.end)] = start
+            if earlier:
+                self._starts.pop(earlier.key, None)
+            if _footprint(start) <= self._starts.maxsize:
+                self._starts[start.key] = start
 
 
-def settled_end(history: bytes, entries: Sequence[bytes]) -> int:
-    """Where, in the array that `entries` came from, the last settled one ends."""
-    position = len(history)
-    for entry in reversed(entries[-UNSETTLED - 1 :]):
-        position = history.rindex(entry, 0, position)
-    return position + len(entries[-UNSETTLED - 1])
+def stands_first(history: bytes) -> bool:
+    """Whether the stand-in is the first entry of this array."""
+    return bool(_STAND_IN_FIRST.match(history))
 
 
 def _key(body: bytes, length: int) -> Hashable:
     """A sample from deep in the body, since many conversations begin alike, at a place that seldom moves."""
     place = 1 << length.bit_length() - 1
-    return place, body[place - SAMPLE_BYTES : place]
+    return place, body[max(0, place - SAMPLE_BYTES) : place]

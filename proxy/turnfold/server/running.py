@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 from collections.abc import AsyncIterator, Coroutine, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
@@ -23,6 +24,8 @@ from turnfold.settings.policy import Policies
 BACKLOG = 2048
 OPEN_FILES = 10_240
 """Each stream holds two sockets, and the usual soft limit is 1,024 files or fewer."""
+THREADS = 4
+"""They share one interpreter, so more would be no faster, and the tokenizer takes 17 MB for each."""
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 Result = TypeVar("Result")
@@ -85,7 +88,7 @@ def run(main: Coroutine[Any, Any, Result]) -> Result:
     gc.freeze()
     gc.set_threshold(20_000, 20, 100)
     if sys.platform == "win32":
-        return asyncio.run(main)
+        return asyncio.run(_with_few_threads(main))
     import resource
 
     import uvloop
@@ -94,7 +97,12 @@ def run(main: Coroutine[Any, Any, Result]) -> Result:
     if soft != resource.RLIM_INFINITY and soft < OPEN_FILES:
         most = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, hard))
-    return uvloop.run(main)
+    return uvloop.run(_with_few_threads(main))
+
+
+async def _with_few_threads(main: Coroutine[Any, Any, Result]) -> Result:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS, "turnfold"))
+    return await main
 
 
 def _refuse_loop(settings: Settings) -> None:

@@ -18,7 +18,7 @@ MOST_CHARS, MOST_LINES = 400_000, 5000
 """Of one text. Beyond that, its start and its end stand for it."""
 LONGEST_LINE = 800
 SHORTEST_NAME, LONGEST_NAME = 6, 100
-KEPT_BYTES = 12 * 2**20
+KEPT_BYTES = 10 * 2**20
 """Lines take several times the memory of their text, so only those of the latest folds are kept."""
 
 _NUMBERED = re.compile(r"^ {0,8}\d{1,7}(?:[\t→|]|: ?| (?= {4}))", re.MULTILINE)
@@ -79,7 +79,7 @@ def _names(row: bytes) -> tuple[str, ...]:
     return found
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=8192)
 def _names_of(word: bytes) -> tuple[str, ...]:
     whole = word.decode().strip(".-")
     if "." not in whole:

@@ -9,7 +9,6 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 from turnfold.engine.ledger.sources import Source
 
@@ -72,7 +71,6 @@ class Weights:
             self._names[name] = 0.0
 
 
-@lru_cache(maxsize=16_384)
 def _by_shape(name: str) -> float:
     """Models come back to file names, and seldom to dates, hashes and hyphenated prose."""
     weight = FILE_NAME if "." in name and _FILE_NAME.search(name) else 1.0
