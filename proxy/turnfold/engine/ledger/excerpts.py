@@ -4,7 +4,7 @@ import heapq
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from turnfold.engine.ledger import markup
 from turnfold.engine.ledger.lines import names_in
@@ -23,6 +23,7 @@ CHARS_PER_TOKEN, LINE_TOKENS = 4, 3
 HEADING_SHARE = 0.3
 """A line is ranked with this share of its heading's cost, since later lines share the heading."""
 NEARLY_BEST = 0.9
+BATCH_TOKENS = 100
 BRIDGE_CHARS = 8
 """A gap this short is filled, since its mark would cost about as much."""
 
@@ -48,7 +49,7 @@ def excerpts(history: Transcript, steps: Sequence[Step], end: int, told: str, ro
         weights.show(source.lines.claims, source.lines.all_names)
 
     quotes = _Quotes([source for source in hidden if source.heading], count)
-    chosen = list(quotes.choose(weights, told, room - frame))
+    chosen = quotes.choose(weights, told, room - frame)
     while chosen:
         text = markup.quoted("output", "\n".join(quotes.sections(chosen)), markup.ABOUT_EXCERPTS)
         excess = count(text) + 1 - room
@@ -77,44 +78,56 @@ class _Quotes:
     def cost(self, choice: Choice) -> int:
         return self._count(f"{self._rows[choice[0]][choice[1]].rstrip()}\n")
 
-    def choose(self, weights: Weights, told: str, room: int) -> Iterator[Choice]:
-        """A line's gain only falls, so one that is still nearly the best when it comes up can be taken."""
+    def choose(self, weights: Weights, told: str, room: int) -> list[Choice]:
+        """Lines are counted in batches, which get smaller as the room does."""
+        chosen: list[Choice] = []
+        best = self._best_first(weights, told)
+        while batch := list(islice(best, max(1, room // BATCH_TOKENS))):
+            lines = "".join([f"{self._rows[order][number].rstrip()}\n" for order, number, _ in batch])
+            room -= self._count(lines) + sum([marks for _, _, marks in batch])
+            if room < 0 and len(batch) == 1:
+                break
+            chosen += [(order, number) for order, number, _ in batch]
+        return chosen
+
+    def _best_first(self, weights: Weights, told: str) -> Iterator[tuple[int, int, int]]:
+        """Each choice with the tokens that it adds in headings and gap marks.
+
+        A line's gain only falls, so one that is still nearly the best when it comes up can be taken.
+        """
         queue = self._ranked(weights)
         headings = {source.heading: len(source.heading) // CHARS_PER_TOKEN + LINE_TOKENS for source in self._sources}
         taken: set[Choice] = set()
-        while queue and room > 0:
+        while queue:
             _, order, number, size = heapq.heappop(queue)
             source = self._sources[order]
             lines, heading = source.lines, headings[source.heading]
-            line = lines.claims[number], lines.keys[number], lines.names[number]
-            if not (worth := weights.gain(*line) / (size + HEADING_SHARE * heading)):
+            claim, key, names = lines.claims[number], lines.keys[number], lines.names[number]
+            if not (worth := weights.gain(claim, key, names) / (size + HEADING_SHARE * heading)):
                 continue
             if queue and worth < NEARLY_BEST * -queue[0][0]:
                 heapq.heappush(queue, (-worth, order, number, size))
                 continue
-            weights.show_line(*line)
-            if source.kind == "call" and line[1] in told:
+            weights.show_line(claim, key, names)
+            if source.kind == "call" and key in told:
                 continue
-            gaps = 1 - ((order, number - 1) in taken) - ((order, number + 1) in taken)
-            room -= self.cost(choice := (order, number)) + gaps + heading
             if heading:
                 weights.show([source.file.path] if source.file else [], names_in(source.heading))
                 headings[source.heading] = 0
-            taken.add(choice)
-            if room >= 0:
-                yield choice
+            taken.add((order, number))
+            yield order, number, heading + 1 - ((order, number - 1) in taken) - ((order, number + 1) in taken)
 
     def _ranked(self, weights: Weights) -> list[tuple[float, int, int, float]]:
         """A heap of each distinct current line, from the best source that has it."""
         queue = []
         listed: set[str] = set()
-        for order, source in enumerate(self._sources):
+        for order, (source, rows) in enumerate(zip(self._sources, self._rows, strict=True)):
             lines, outdated = source.lines, source.outdated
             for number, (claim, key, names) in enumerate(zip(lines.claims, lines.keys, lines.names, strict=True)):
                 if claim not in listed and key not in outdated:
                     listed.add(claim)
                     if gain := weights.gain(claim, key, names):
-                        size = len(self._rows[order][number]) / CHARS_PER_TOKEN + LINE_TOKENS
+                        size = len(rows[number]) / CHARS_PER_TOKEN + LINE_TOKENS
                         queue.append((-gain / size, order, number, size))
         heapq.heapify(queue)
         return queue

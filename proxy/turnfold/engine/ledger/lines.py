@@ -120,7 +120,7 @@ def diff_lines(result: Part) -> list[tuple[str, Lines]]:
     return [(path, Lines(body, prefixed=True)) for path, body in zip(pieces[::2], pieces[1::2], strict=True)]
 
 
-@remembered
+@cached(_KEPT, key=lambda use: use, lock=_LOCK)
 def call_lines(use: Use) -> Lines:
     # Where commands were taken out of a script, the script around them says nothing more.
     skipped = COSMETIC_KEYS | ({"code"} if use.arguments.get("cmd") else set())
