@@ -57,7 +57,10 @@ def changes_of(use: Use) -> list[Change]:
 def _edges(old: str) -> Iterator[str]:
     for edit in old.split(f"\n{GAP}\n"):
         first, *others = map(str.strip, edit.strip().split("\n"))
-        yield from (row for row in (first, others[-1]) if len(row) >= SHORTEST_PIECE) if others else [first]
+        if others:
+            yield from (row for row in (first, others[-1]) if len(row) >= SHORTEST_PIECE)
+        else:
+            yield first
 
 
 def _by_script(texts: Iterable[str], command: str) -> list[Change]:
@@ -68,13 +71,10 @@ def _by_script(texts: Iterable[str], command: str) -> list[Change]:
 
 
 def _given(use: Use, key: re.Pattern[str]) -> str:
-    edits = use.arguments.get("edits")
-    pairs = (
-        pair
-        for edit in (edits if isinstance(edits, list) else [use.arguments])
-        if isinstance(edit, dict)
-        for pair in edit.items()
-    )
+    """The texts under a kind of key, in the call's one edit or its several, with gaps between them."""
+    listed = use.arguments.get("edits")
+    edits = listed if isinstance(listed, list) else [use.arguments]
+    pairs = (pair for edit in edits if isinstance(edit, dict) for pair in edit.items())
     return f"\n{GAP}\n".join(text for name, text in pairs if key.fullmatch(name) and isinstance(text, str))
 
 

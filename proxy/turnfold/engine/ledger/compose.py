@@ -18,7 +18,9 @@ FRAME_TOKENS = 80
 USEFUL_SHARE, WANTED_SHARE = 0.4, 0.7
 """Of the target: what a ledger needs beyond the person's words to be of use, and what it would like."""
 # Of what the person's words leave. The excerpts get all that the others do not use.
-PLAN_SHARE, CONCLUSIONS_SHARE, TRAIL_SHARE = 0.2, 0.08, 0.14
+PLAN_SHARE = 0.2
+CONCLUSIONS_SHARE = 0.08
+TRAIL_SHARE = 0.14
 SMALL_LEDGER = 3000
 """In less room than this the story keeps its size, up to twice its share, and the excerpts give way."""
 
@@ -27,6 +29,14 @@ class Ledger(Struct, frozen=True):
     text: str = ""
     stats: dict[str, int] = {}
     warnings: tuple[str, ...] = ()
+
+
+class _Event(Struct, frozen=True, order=True):
+    place: Place
+    order: int
+    """Among the events of one place."""
+    text: str
+    is_action: bool = False
 
 
 def needs(history: Transcript, end: int, context: Context) -> Needs:
@@ -70,7 +80,8 @@ def _story(history: Transcript, steps: Sequence[Step], end: int, said: words.Wor
     if context.summary:
         summary = markup.quoted("summary", context.summary, "written by a model")
         return "\n".join([*_timeline(said.entries, {}), summary])
-    scale, count = min(2 * room, max(room, SMALL_LEDGER)), context.count
+    count = context.count
+    scale = min(2 * room, max(room, SMALL_LEDGER))
     plan = progress.plan(steps, end, int(PLAN_SHARE * scale), count)
     concluded = progress.conclusions(history, end, int(CONCLUSIONS_SHARE * scale), count)
     done = trail([step for step in steps if step.index < end], int(TRAIL_SHARE * scale), count)
@@ -79,8 +90,12 @@ def _story(history: Transcript, steps: Sequence[Step], end: int, said: words.Wor
 
 
 def _timeline(entries: Mapping[tuple[Place, int], str], actions: Mapping[Place, str]) -> Iterator[str]:
-    events = [(place, order, False, text) for (place, order), text in entries.items()]
-    events += [(place, -1, True, text) for place, text in actions.items()]
-    for are_actions, group in groupby(sorted(events), key=lambda event: event[2]):
-        texts = [event[3] for event in group]
-        yield from [markup.quoted("actions", joined(texts))] if are_actions else texts
+    """In order of time. Actions that follow one another share one quote."""
+    events = [_Event(place, order, text) for (place, order), text in entries.items()]
+    events += [_Event(place, -1, text, is_action=True) for place, text in actions.items()]
+    for are_actions, group in groupby(sorted(events), key=lambda event: event.is_action):
+        texts = [event.text for event in group]
+        if are_actions:
+            yield markup.quoted("actions", joined(texts))
+        else:
+            yield from texts

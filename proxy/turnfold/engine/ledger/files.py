@@ -61,7 +61,8 @@ class Files:
 def reads_whole_file(step: Step) -> bool:
     use = step.use
     asked = {key for key, value in use.arguments.items() if value is not None and value != "view"}
-    plain_cat = use.label.split()[-2:-1] == ["cat"] and "|" not in use.label
+    last_but_one_word = use.label.split()[-2:-1]
+    plain_cat = last_but_one_word == ["cat"] and "|" not in use.label
     return len(use.paths) == 1 and (asked <= set(PATH_KEYS) or plain_cat) and not _is_truncated(step.result)
 
 

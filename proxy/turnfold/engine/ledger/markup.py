@@ -26,4 +26,5 @@ def inert(text: str) -> str:
 
 def quoted(tag: str, text: str, about: str = "") -> str:
     about = " ".join(about.replace("<", "‹").replace(">", "›").split())
-    return f"<past-{tag}{about and ' '}{about}>\n{inert(text)}\n</past-{tag}>"
+    opening = f"{tag} {about}" if about else tag
+    return f"<past-{opening}>\n{inert(text)}\n</past-{tag}>"

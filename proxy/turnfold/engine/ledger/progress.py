@@ -11,7 +11,10 @@ from turnfold.engine.voices import output_places
 from turnfold.tokens import Counter
 from turnfold.transcript import Place, Transcript
 
-SHORTEST = 30
+LEAST_ROOM = 30
+"""In fewer tokens than this nothing is worth quoting."""
+CUT_MARGIN = 0.9
+"""A cut goes by characters, so it aims below the tokens that it may take."""
 REMARKS, REMARK_TOKENS = 6, 80
 OLDER_ANSWER_TOKENS = 150
 NEWEST_ANSWER_SHARE = 0.66
@@ -35,7 +38,7 @@ def conclusions(history: Transcript, end: int, room: int, count: Counter) -> dic
         room -= count(entry) + 1
         if room >= 0:
             entries[place, 0] = entry
-        if room < SHORTEST:
+        if room < LEAST_ROOM:
             break
     return entries
 
@@ -49,8 +52,9 @@ def _said(history: Transcript, end: int) -> Iterator[tuple[Place, str, bool]]:
         for place, part in reversed(parts):
             if part.kind == "text" and history.messages[place[0]].role == "assistant":
                 action = action_in(part) if wrote_command else None
-                text = part.text[: action.start if action else None].strip()
-                yield from [(place, text, not acted)] if text else []
+                before_action = part.text[: action.start] if action else part.text
+                if text := before_action.strip():
+                    yield place, text, not acted
 
 
 def plan(steps: Sequence[Step], end: int, room: int, count: Counter) -> str:
@@ -62,7 +66,7 @@ def plan(steps: Sequence[Step], end: int, room: int, count: Counter) -> str:
             newest[step.use.tool] = (step.index, text)
     texts = [text for index, text in sorted(newest.values()) if index < end]
     text = "\n\n".join(filter(None, [*texts, _task_list(planning)]))
-    return markup.quoted("plan", _within(text, room, count), "as last written") if text and room >= SHORTEST else ""
+    return markup.quoted("plan", _within(text, room, count), "as last written") if text and room >= LEAST_ROOM else ""
 
 
 def _is_about_one_task(step: Step) -> bool:
@@ -95,5 +99,5 @@ def _within(text: str, tokens: int, count: Counter) -> str:
     size = count(text)
     if size <= tokens:
         return text
-    start, end = cuts.ends(text, int(0.9 * len(text) * max(tokens, 0) / size))
+    start, end = cuts.ends(text, int(CUT_MARGIN * len(text) * max(tokens, 0) / size))
     return f"{start.strip()}\n{markup.GAP}\n{end.strip()}"

@@ -9,14 +9,20 @@ from msgspec import Struct
 from turnfold.engine import output
 from turnfold.engine.ledger.work import is_command
 from turnfold.engine.steps import Step
+from turnfold.engine.tools import Use
 from turnfold.tokens import Counter
 from turnfold.transcript import Part, Place, remembered
 
 COMMAND_CHARS = 200
 OUTCOME_CHARS = 160
 SEARCHED_CHARS = 20_000
+SEARCHED_FAILURES = 20
+GIST_CHARS = 1000
+"""Where no line names a failure, the gist comes from this much of the start or the end."""
 MOST_PATHS = 8
-NEWEST_SHARE, FAILURES_SHARE, FILES_SHARE = 0.6, 0.15, 0.25
+NEWEST_SHARE = 0.6
+FAILURES_SHARE = 0.15
+FILES_SHARE = 0.25
 VERBS = {"read": "read", "edit": "changed", "write": "wrote"}
 ATTEMPTS = {"read": "tried to read", "edit": "tried to change", "write": "tried to write"}
 
@@ -56,9 +62,15 @@ def doing(step: Step) -> str:
         verbs = ATTEMPTS if output.failed(step.result) and not is_command(use) else VERBS
         return f"{verbs[use.kind]} {', '.join(dict.fromkeys(use.paths[:MOST_PATHS]))}"
     what = use.label or (use.key or "").removeprefix(use.tool)
-    first, more, _ = what[: 2 * COMMAND_CHARS].strip().partition("\n")
-    verb = "ran" if is_command(use) else "searched for" if use.kind == "search" else f"called {use.tool}"
-    return f"{verb} {output.shortened(first, COMMAND_CHARS)}{more and ' …'}".rstrip()
+    first, line_break, _ = what[: 2 * COMMAND_CHARS].strip().partition("\n")
+    more = " …" if line_break else ""
+    return f"{_verb(use)} {output.shortened(first, COMMAND_CHARS)}{more}".rstrip()
+
+
+def _verb(use: Use) -> str:
+    if is_command(use):
+        return "ran"
+    return "searched for" if use.kind == "search" else f"called {use.tool}"
 
 
 def joined(lines: Iterable[str]) -> str:
@@ -68,10 +80,11 @@ def joined(lines: Iterable[str]) -> str:
         verb = line.split(" ", 2)[1]
         return f"- {verb} " if verb in VERBS.values() and " → " not in line else ""
 
-    runs = groupby(lines, plain_verb)
-    return "\n".join(
-        lead + ", ".join(line.removeprefix(lead) for line in run) if lead else "\n".join(run) for lead, run in runs
-    )
+    merged = []
+    for lead, run in groupby(lines, plain_verb):
+        separator = ", " if lead else "\n"
+        merged.append(lead + separator.join(line.removeprefix(lead) for line in run))
+    return "\n".join(merged)
 
 
 def _distinct(steps: Sequence[Step]) -> Iterator[Step]:
@@ -87,17 +100,31 @@ def _distinct(steps: Sequence[Step]) -> Iterator[Step]:
 
 @remembered
 def _outcome(result: Part, kind: str) -> str:
-    failed, code = output.failed(result), output.exit_code(result)
-    if not failed and (kind in VERBS or kind == "search"):
+    if not output.failed(result) and (kind in VERBS or kind == "search"):
         return ""
-    text = output.plain(result)
-    failures = islice(output.failing_lines(text[-SEARCHED_CHARS:]), 20) if kind == "run" and code != 0 else ()
-    # A traceback names its cause last, and a command that went well sums up at its end.
-    cause = next((line.strip() for line in failures if not line.startswith("Traceback")), "")
-    gist = cause or (_telling(text[-1000:])[-1] if kind == "run" and not failed else _telling(text[:1000])[0])
-    status = f"FAILED, exit {code}" if code else "FAILED" if failed else "ok" if code == 0 else ""
-    told = ": ".join(filter(None, (status, output.shortened(_COLOUR.sub("", gist).strip(), OUTCOME_CHARS))))
+    gist = output.shortened(_COLOUR.sub("", _gist(result, kind)).strip(), OUTCOME_CHARS)
+    told = ": ".join(filter(None, (_status(result), gist)))
     return f" → {told}" if told else ""
+
+
+def _status(result: Part) -> str:
+    code = output.exit_code(result)
+    if output.failed(result):
+        return f"FAILED, exit {code}" if code else "FAILED"
+    return "ok" if code == 0 else ""
+
+
+def _gist(result: Part, kind: str) -> str:
+    """The one line that says most about a result."""
+    text = output.plain(result)
+    if kind == "run" and output.exit_code(result) != 0:
+        for line in islice(output.failing_lines(text[-SEARCHED_CHARS:]), SEARCHED_FAILURES):
+            if not line.startswith("Traceback"):  # its cause comes further down
+                return line.strip()
+    if kind == "run" and not output.failed(result):
+        # A command that went well sums up at its end.
+        return _telling(text[-GIST_CHARS:])[-1]
+    return _telling(text[:GIST_CHARS])[0]
 
 
 def _telling(text: str) -> list[str]:

@@ -51,6 +51,11 @@ class Word(Struct, frozen=True, eq=False):
     def size(self) -> int:
         return self.tokens + markup.TAG_TOKENS + len(self.about) // 2
 
+    @property
+    def least_size(self) -> int:
+        """With pasted material shortened."""
+        return self.size - self.tokens + PASTED_TOKENS if self.is_pasted else self.size
+
 
 class Words(Struct, frozen=True):
     entries: dict[tuple[Place, int], str]
@@ -60,8 +65,10 @@ class Words(Struct, frozen=True):
 
     @property
     def warnings(self) -> tuple[str, ...]:
+        if not (self.shortened or self.dropped):
+            return ()
         loss = f"{self.shortened} long ones were shortened, and the {self.dropped} oldest dropped"
-        return (f"the person's turns and the rules outgrow the room: {loss}",) * bool(self.shortened or self.dropped)
+        return (f"the person's turns and the rules outgrow the room: {loss}",)
 
 
 @remembered
@@ -73,15 +80,16 @@ def words_of(history: Transcript, tools: Vocabulary) -> list[Word]:
 def _said(history: Transcript, tools: Vocabulary) -> Iterator[Word]:
     bodies = set(skill_bodies(history, tools).values())
     for saying in sayings_of(history):
-        place, voice, text, tokens = saying.place, saying.voice, saying.text, saying.tokens
+        place, voice = saying.place, saying.voice
+        word = Word(place, voice, saying.text, saying.tokens, is_optional=voice in ("notice", "unsure"))
         if voice == "output" or history.messages[place[0]].pin:
             continue
         if place in bodies:
-            yield Word(place, "rules", text, tokens, "from a skill")
+            yield replace(word, tag="rules", about="from a skill", is_optional=False)
         elif voice != "unsure":
-            yield Word(place, voice, text, tokens, is_optional=voice == "notice")
-        elif len(text) <= TYPED_CHARS:
-            yield Word(place, "turn", text, tokens, "from a tool or the user", is_optional=True)
+            yield word
+        elif len(word.text) <= TYPED_CHARS:
+            yield replace(word, tag="turn", about="from a tool or the user")
 
 
 def _attached(history: Transcript) -> Iterator[Word]:
@@ -89,7 +97,7 @@ def _attached(history: Transcript) -> Iterator[Word]:
         if message.has_media and index >= history.head_end and message.role == "user":
             for place, part in history.parts([index]):
                 if part.kind == "media":
-                    yield Word(place, "notice", f"[attached {part.name}, no longer shown]", 10, is_optional=True)
+                    yield Word(place, "notice", f"[attached {part.name}, no longer shown]", tokens=10, is_optional=True)
 
 
 def _returned_word(step: Step) -> Word | None:
@@ -141,7 +149,7 @@ def sizes_before(history: Transcript, end: int, tools: Vocabulary) -> tuple[int,
 def _sums(history: Transcript, tools: Vocabulary) -> tuple[list[int], list[int], list[int]]:
     first = {word.text: word for word in reversed(words_of(history, tools)) if not word.is_optional}
     words = sorted(first.values(), key=lambda word: word.place)
-    least = (word.size - (word.tokens - PASTED_TOKENS) * word.is_pasted for word in words)
+    least = (word.least_size for word in words)
     return [word.place[0] for word in words], [0, *accumulate(least)], [0, *accumulate(word.size for word in words)]
 
 
@@ -215,7 +223,7 @@ class _Kept:
             if word.size + markup.TAG_TOKENS <= min(room, -self.excess):
                 self._set(word, word.text)
                 room -= self._sizes[word]
-                self.drop([word])
+                self.drop([word])  # only if its exact size turns out too large
 
     def _set(self, word: Word, text: str) -> None:
         self.entries[word] = markup.quoted(word.tag, text, word.about)
