@@ -1,15 +1,16 @@
 """Reads the action at the end of a turn, for agents that write their actions as text and make no tool calls."""
 
-import json
 import re
 from typing import Any
 
 from msgspec import Struct
 
+from turnfold.engine.tools import json_object
 from turnfold.transcript import Part, remembered
 
 MOST_FENCES = 100
 TAIL_CHARS = 4000
+CLOSING_TAG_CHARS = 70
 
 _FENCED = re.compile(r"^(```[^\n`]*+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 _SHELL_FENCE = re.compile(r"```(?:\w*(?:bash|shell|command)|sh|zsh|)\s*")
@@ -38,15 +39,16 @@ def action_in(said: Part) -> WrittenAction | None:
 
 
 def _tagged(text: str) -> WrittenAction | None:
-    closing = _CLOSING_TAG.search(text[-70:])
-    start = text.rfind(f"<{closing[1]}") if closing and _TOOL_TAG.search(closing[1]) else -1
-    if not closing or start < 0:
+    closing = _CLOSING_TAG.search(text[-CLOSING_TAG_CHARS:])
+    if not (closing and _TOOL_TAG.search(closing[1])):
+        return None
+    if (start := text.rfind(f"<{closing[1]}")) < 0:
         return None
     tool, element = closing[1], text[start : -len(closing[0])]
     if named := _FUNCTION.search(element):
         tool, element = named[1], element[named.start() :]
     body = element.partition(">")[2].strip()
-    arguments = _object(body) or {key: value.strip("\n") for key, value in _ARGUMENT.findall(body)}
+    arguments = json_object(body) or {key: value.strip("\n") for key, value in _ARGUMENT.findall(body)}
     if isinstance(arguments.get("name"), str) and isinstance(arguments.get("arguments"), dict):
         tool, arguments = arguments["name"], arguments["arguments"]
     return WrittenAction(start, f"<{closing[1]}", tool, arguments if body.startswith(("<", "{")) else {"command": body})
@@ -57,7 +59,7 @@ def _react(text: str) -> WrittenAction | None:
     if not found or not found[1]:
         return None
     given = (found[2] or "").strip()
-    arguments = _object(given) or ({"command": given} if given else {})
+    arguments = json_object(given) or ({"command": given} if given else {})
     return WrittenAction(found.start(), "Action", found[1].strip()[:200], arguments)
 
 
@@ -69,10 +71,3 @@ def _fenced(text: str) -> WrittenAction | None:
     is_command = bool(_SHELL_FENCE.fullmatch(last[1])) and "<<<<<<< SEARCH" not in last[2]
     is_plain = is_command and len(blocks) == 1 and last.end() == len(text)
     return WrittenAction(last.start(), last[1].strip(), "shell", {"command": last[2].strip()}, is_plain)
-
-
-def _object(text: str) -> dict[str, Any]:
-    try:
-        return dict(json.loads(text, strict=False)) if text.startswith("{") else {}
-    except (ValueError, RecursionError):
-        return {}

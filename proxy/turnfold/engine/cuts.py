@@ -7,7 +7,11 @@ from turnfold.tokens import Counter
 from turnfold.transcript import Part
 
 START_SHARE = 0.6
+BREAKS = ("\n", " ")
 NEAR = 0.8
+"""A break is near if stopping at it keeps this share of the piece."""
+UNDERSHOOT = 0.97
+"""A cut that was too long is made again this much shorter than its count suggests, so that few tries are needed."""
 ERROR_SHARE = 0.25
 ERROR_LINES = 20
 LEAST_TOKENS = 50
@@ -18,10 +22,23 @@ ASK_FOR_LESS = "Ask for less at a time, such as a line range or a filter, to see
 
 def ends(text: str, chars: int) -> tuple[str, str]:
     """The start and the end of a text, `chars` in all, on a line break or a blank where one is near."""
-    start, end = text[: int(chars * START_SHARE)], text[len(text) - int(chars * (1 - START_SHARE)) :]
-    stops = (start.rfind(mark, int(NEAR * len(start))) for mark in "\n ")
-    starts = (end.find(mark, 0, int((1 - NEAR) * len(end))) for mark in "\n ")
-    return start[: next((at for at in stops if at > 0), None)], end[next((at + 1 for at in starts if at >= 0), 0) :]
+    start = text[: int(chars * START_SHARE)]
+    end = text[len(text) - int(chars * (1 - START_SHARE)) :]
+    return _up_to_a_break(start), _from_a_break(end)
+
+
+def _up_to_a_break(start: str) -> str:
+    for mark in BREAKS:
+        if (at := start.rfind(mark, int(NEAR * len(start)))) > 0:
+            return start[:at]
+    return start
+
+
+def _from_a_break(end: str) -> str:
+    for mark in BREAKS:
+        if (at := end.find(mark, 0, int((1 - NEAR) * len(end)))) >= 0:
+            return end[at + 1 :]
+    return end
 
 
 def without_middle(text: str, chars: int, hint: str, *, errors: bool = False) -> str:
@@ -41,7 +58,7 @@ def fitted(part: Part, tokens: int, count: Counter, hint: str = ASK_FOR_LESS, *,
         size = count(text)
         if size <= tokens or not chars:
             return text
-        chars = int(chars * tokens / size * 0.97)
+        chars = int(chars * tokens / size * UNDERSHOOT)
 
 
 def _failures(middle: str, chars: int) -> str:

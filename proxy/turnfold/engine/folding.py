@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from turnfold.engine import guard, notes
-from turnfold.engine.recent import pinned_messages
+from turnfold.engine.recent import pinned_messages, stays_whole
 from turnfold.engine.strategy import Context, Fold, Strategy
 from turnfold.errors import BrokenFold
 from turnfold.transcript import Edits, Transcript
@@ -24,9 +24,7 @@ def run(strategy: Strategy, prefix: Transcript, context: Context) -> tuple[Fold,
 
 
 def _removable(history: Transcript, indices: range) -> set[int]:
-    pinned = pinned_messages(history, indices)
-    whole_round_stays = any(history.messages[index].pin == "round" for index in pinned)
-    return set() if whole_round_stays else set(indices).difference(pinned)
+    return set() if stays_whole(history, indices) else set(indices).difference(pinned_messages(history, indices))
 
 
 def verify(prefix: Transcript, folded: Transcript, edits: Edits, context: Context) -> None:

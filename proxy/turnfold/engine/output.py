@@ -70,6 +70,7 @@ def _json_lines(value: Any, label: str, depth: int) -> Iterator[str]:
 
 @remembered
 def exit_code(part: Part) -> int | None:
+    """Clients state it before the output or after it. One in between belongs to what was printed."""
     found = _EXIT_CODE.search(part.text[:300]) or _EXIT_CODE.search(part.text[-200:])
     return int(found[1]) if found else None
 

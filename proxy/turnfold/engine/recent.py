@@ -19,6 +19,7 @@ JOIN_TOKENS = 6
 """What a dialect spends to add a ledger to the task."""
 PINNED_RESULT = 200
 """The tokens left to each result in an old round that stays for a pinned message's sake."""
+CUT_TO_FIT = "cut-to-fit"
 MEDIA_GONE = "[turnfold removed an attachment here to fit the context.]"
 
 
@@ -56,6 +57,11 @@ class Recent(Struct, frozen=True):
         """The index of the first message after all that is removed."""
         return self.remove[-1].stop if self.remove else 0
 
+    @property
+    def passes(self) -> dict[str, int]:
+        """For the report, beside the strategy's own."""
+        return {CUT_TO_FIT: len(self.actions)} if self.actions else {}
+
 
 def plan(history: Transcript, end: int, context: Context, needs: Needs) -> Plan:
     """From sizes alone, so that the walk and the fold agree."""
@@ -64,26 +70,32 @@ def plan(history: Transcript, end: int, context: Context, needs: Needs) -> Plan:
     newest = range(history.cuts[older], end)
     pinned = _pinned_sums(history)[older]
     whole = pinned + history.size(newest.start, end)
-    needs = needs if older else Needs(can_record_newest=needs.can_record_newest)
+    if not older:
+        needs = Needs(can_record_newest=needs.can_record_newest)
     least = _least(needs, room, pinned + min(whole - pinned, room // 10))
     if whole + least <= room:
         if whole + needs.useful <= target:
             return Plan(target, whole)
         words = needs.words if needs.words <= min(room - whole, FULLEST_WITH_WORDS * room) else least
-        return Plan(max(target, whole + max(words, min(needs.wanted, int(FULLEST * room) - whole))), whole)
+        wanted = min(needs.wanted, int(FULLEST * room) - whole)
+        return Plan(max(target, whole + max(words, wanted)), whole)
 
     cuttable = [part for _, part in _cuttable(history, newest)]
+    # What is left of the newest round after the deepest cut.
     bare = whole - sum(part.tokens - cuts.LEAST_TOKENS for part in cuttable)
     if bare > room:
         staying = pinned + sum(part.tokens + 1 for part in newest_input(history, newest)) + JOIN_TOKENS
         # The newest round goes too if that meets the budget, or comes far nearer to it.
         if needs.can_record_newest and _can_go(history, newest) and (staying <= room or bare - staying > room):
+            if staying > room:
+                return Plan(staying + least, pinned, keeps_newest=False)
             allowance = min(room, max(target, staying + max(needs.words, room // 2)))
-            return Plan(allowance if staying <= room else staying + least, pinned, keeps_newest=False)
+            return Plan(allowance, pinned, keeps_newest=False)
         return Plan(bare + min(needs.least, room // 2), bare)
     # An agent that steers by screenshots is blind without the last one.
     picture = next((part.tokens + PINNED_RESULT for part in reversed(cuttable) if part.kind == "media"), 0)
-    bare += picture if bare + picture + least <= room else 0
+    if bare + picture + least <= room:
+        bare += picture
     # A cut is needed anyway. It goes deep enough to stand unchanged for the next few requests.
     allowance = min(room, max((target + room) // 2, bare + least + room // 10))
     beside = min(max(least, min(needs.wanted, (allowance - bare) // 3)), allowance - bare)
@@ -98,7 +110,7 @@ def _least(needs: Needs, room: int, newest: int) -> int:
 def keep(history: Transcript, context: Context, planned: Plan, tokens: int, most: int | None = None) -> Recent:
     """The newest round within its plan, and as many before it as fit `tokens` in all."""
     rounds, pinned = history.rounds, _pinned_sums(history)
-    first = len(rounds) - planned.keeps_newest
+    first = len(rounds) - 1 if planned.keeps_newest else len(rounds)
     start = rounds[first].start if planned.keeps_newest else len(history)
     size = pinned[first] + history.size(start, len(history))
     texts: dict[Place, str] = {}
@@ -107,10 +119,13 @@ def keep(history: Transcript, context: Context, planned: Plan, tokens: int, most
     elif planned.keeps_newest:
         first, size = kept_rounds(history, len(history), tokens, most)
 
-    remove = [indices for indices in rounds[:first] if not _is_pinned(history, indices)]
     size -= sum(history[place].tokens - context.count(text) for place, text in texts.items())
+    remove = []
     for indices in rounds[:first]:
-        for place, part in _cuttable(history, indices) if _is_pinned(history, indices) else ():
+        if not stays_whole(history, indices):
+            remove.append(indices)
+            continue
+        for place, part in _cuttable(history, indices):
             if part.kind != "media" and part.tokens > PINNED_RESULT:
                 texts[place] = cuts.fitted(part, PINNED_RESULT, context.count)
     return Recent(remove, texts, _actions(history, texts, context), size)
@@ -140,7 +155,8 @@ def pinned_messages(history: Transcript, indices: range) -> list[int]:
     return kept
 
 
-def _is_pinned(history: Transcript, indices: range) -> bool:
+def stays_whole(history: Transcript, indices: range) -> bool:
+    """Whether one of a round's messages needs all the others."""
     return any(history.messages[index].pin == "round" for index in indices)
 
 
@@ -151,7 +167,7 @@ def _pinned_sums(history: Transcript) -> list[int]:
     def staying(indices: range) -> int:
         if not any(history.messages[index].pin for index in indices):
             return 0
-        if not _is_pinned(history, indices):
+        if not stays_whole(history, indices):
             return sum(history.messages[index].tokens for index in pinned_messages(history, indices))
         long = (part.tokens for _, part in _cuttable(history, indices) if part.kind != "media")
         return history.size(indices.start, indices.stop) - sum(max(0, tokens - PINNED_RESULT) for tokens in long)
@@ -204,9 +220,10 @@ def _cut(cuttable: Iterator[tuple[Place, Part]], excess: int, context: Context) 
     parts = dict(cuttable)
     written = sorted((item for item in parts.items() if item[1].kind != "media"), key=lambda item: item[1].tokens)
     room = sum(part.tokens for _, part in written) - excess
+    least_for_texts = sum(min(part.tokens, PINNED_RESULT) for _, part in written)
     texts = {}
     for place, part in parts.items():
-        if part.kind == "media" and room < sum(min(part.tokens, PINNED_RESULT) for _, part in written):
+        if part.kind == "media" and room < least_for_texts:
             texts[place] = MEDIA_GONE
             room += part.tokens - cuts.LEAST_TOKENS
     for done, (place, part) in enumerate(written):
@@ -219,9 +236,11 @@ def _cut(cuttable: Iterator[tuple[Place, Part]], excess: int, context: Context) 
 
 def _actions(history: Transcript, texts: dict[Place, str], context: Context) -> list[Action]:
     steps = {step.place: step for step in steps_of(history, context.tools)} if texts else {}
-    return [
-        steps[place].action("cut-to-fit", text)
-        if place in steps
-        else Action(place[0], "cut-to-fit", history[place].name or "output", "", len(history[place].text), len(text))
-        for place, text in sorted(texts.items())
-    ]
+    actions = []
+    for place, text in sorted(texts.items()):
+        if place in steps:
+            actions.append(steps[place].action(CUT_TO_FIT, text))
+        else:
+            part = history[place]
+            actions.append(Action(place[0], CUT_TO_FIT, part.name or "output", "", len(part.text), len(text)))
+    return actions

@@ -27,6 +27,8 @@ TASK_SHARE = 0.15
 PART_SHARE = 0.5
 SHORTEST_PART = 60
 NEAR_MISS = 1.3
+"""Turns of up to this many times the room are cut until they fit one call."""
+TIGHTENING = 0.85
 TAGS = 16
 """The tokens around one quoted part."""
 
@@ -41,13 +43,16 @@ class Entries:
     """The messages from `start` to `end` as quoted text, handed out in pieces."""
 
     def __init__(self, history: Transcript, start: int, end: int, count: Counter) -> None:
-        self._history, self._end, self._count = history, end, count
+        self._history = history
+        self._end = end
+        self._count = count
         parts = history.parts(range(start, end))
         self._left = deque(item for item in parts if item[1].kind in ("text", "call", "result") and item[1].text)
 
     def take(self, room: int) -> tuple[str, int]:
         """The next piece, of at most `room` tokens, and the index of the first message that is not covered yet."""
-        longest, piece = self._longest_part(room), list[str]()
+        longest = self._longest_part(room)
+        piece: list[str] = []
         while self._left:
             place, part = self._left[0]
             entry = markup.quoted(self._speaker(place, part), _within(part, longest, self._count), part.name[:100])
@@ -67,7 +72,7 @@ class Entries:
         while most >= SHORTEST_PART:
             if sum(min(part.tokens, most) + TAGS for _, part in self._left) <= room:
                 return most
-            most = int(0.85 * most)
+            most = int(TIGHTENING * most)
         return longest
 
     def _speaker(self, place: Place, part: Part) -> str:

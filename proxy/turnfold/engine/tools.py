@@ -40,6 +40,7 @@ COSMETIC_KEYS = frozenset({"description", "explanation", "justification", "secur
 EDITOR_COMMANDS: dict[str, ToolKind] = {"view": "read", "create": "write"}
 
 LONGEST_PATH, DEEPEST_PATH = 1000, 16
+LONGEST_SUBJECT = 300
 SCRIPT_CHARS = 100_000
 
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:Update|Add|Delete) File: (.+)$", re.MULTILINE)
@@ -87,7 +88,7 @@ class Use(Struct, frozen=True, eq=False):
 
 @remembered
 def use_of(call: Part, tools: Vocabulary) -> Use:
-    tool, arguments = _unwrapped(call.name, _parsed(call.text))
+    tool, arguments = _unwrapped(call.name, json_object(call.text))
     kind, exempt = tools.kind(tool), tools.exempts(tool) or tools.exempts(call.name)
     if arguments is None and kind in ("run", "edit"):
         arguments = _from_script(call.text)
@@ -112,7 +113,7 @@ def describe_use(tool: str, kind: ToolKind, arguments: Mapping[str, Any], *, exe
     elif kind in ("search", "skill"):
         label = _first(arguments, QUERY_KEYS)
     # A URL's query may hold a key.
-    subject = subject.partition("?")[0][:300]
+    subject = subject.partition("?")[0][:LONGEST_SUBJECT]
     return Use(tool, kind, _key(tool, arguments), tuple(filter(None, paths)), label, subject, arguments, exempt)
 
 
@@ -136,18 +137,18 @@ def relative_forms(path: str) -> list[str]:
 
 
 def _key(tool: str, arguments: Mapping[str, Any]) -> str | None:
-    meant = {
-        key: normal_path(value) or value if key in PATH_KEYS and isinstance(value, str) else value
-        for key, value in arguments.items()
-        if key not in COSMETIC_KEYS
-    }
+    meant = {key: value for key, value in arguments.items() if key not in COSMETIC_KEYS}
+    for key in PATH_KEYS:
+        if isinstance(path := meant.get(key), str):
+            meant[key] = normal_path(path) or path
     try:
         return f"{tool} {json.dumps(meant, sort_keys=True, ensure_ascii=False)}"
     except RecursionError:
         return None
 
 
-def _parsed(arguments: Any) -> dict[str, Any] | None:
+def json_object(arguments: Any) -> dict[str, Any] | None:
+    """Arguments as models write them: an object, or its JSON, in which line breaks may stand unescaped."""
     try:
         value = json.loads(arguments, strict=False) if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError):
@@ -159,7 +160,7 @@ def _unwrapped(tool: str, arguments: dict[str, Any] | None) -> tuple[str, dict[s
     if tool in WRAPPERS and arguments:
         naming, inner = WRAPPERS[tool]
         if all(isinstance(arguments.get(key), str) for key in naming):
-            return "__".join(arguments[key] for key in naming), _parsed(arguments.get(inner))
+            return "__".join(arguments[key] for key in naming), json_object(arguments.get(inner))
     return tool, arguments
 
 
@@ -190,8 +191,10 @@ def _first(arguments: Mapping[str, Any], keys: Iterable[str]) -> str:
     for key in keys:
         value = arguments.get(key)
         if isinstance(value, list) and value:
-            # `["bash", "-lc", script]` is the script.
-            return str(value[2]) if value[1:2] in (["-lc"], ["-c"]) and len(value) == 3 else " ".join(map(str, value))
+            match value:
+                case [_shell, "-c" | "-lc", script]:
+                    return str(script)
+            return " ".join(map(str, value))
         if isinstance(value, str) and value:
             return value
     return ""

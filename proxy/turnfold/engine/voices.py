@@ -1,5 +1,6 @@
 """Tells apart what arrives in user turns: a person's words, rules, a client's notices and tool output."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Literal
@@ -16,6 +17,8 @@ TYPED_CHARS = 1000
 """Longer turns are mostly pasted material."""
 INTRODUCTION_CHARS = 600
 """A reminder says this early what it is about. The rest may be any file's text."""
+NOTICE_CHARS = 20_000
+SEARCHED_HEAD_CHARS = 50_000
 ACTIONS_OF_A_LOOP = 3
 TEACHING_PROMPT_TOKENS = 100
 RULE_FILE = re.compile(
@@ -101,7 +104,8 @@ class _Loop:
 
     def _awaits_output(self) -> bool:
         """A person also answers a command now and then. A loop does so nearly always, in a form that it was taught."""
-        if not (self._action and self._action.is_plain and 3 * self._actions >= 2 * self._turns):
+        acts_in_most_turns = 3 * self._actions >= 2 * self._turns
+        if not (self._action and self._action.is_plain and acts_in_most_turns):
             return False
         system, task = _head_texts(self._history)
         maybe_taught = self._action.mark in task or self._history.preamble >= TEACHING_PROMPT_TOKENS
@@ -112,13 +116,15 @@ class _Loop:
 def _head_texts(history: Transcript) -> list[str]:
     """The start of what the system says, and of what the user says."""
     head = history.messages[: history.head_end]
-    return ["\n".join(turn.text for turn in head if turn.role == role)[:50_000] for role in ("system", "user")]
+    return [
+        "\n".join(turn.text for turn in head if turn.role == role)[:SEARCHED_HEAD_CHARS] for role in ("system", "user")
+    ]
 
 
 def _split(part: Part, place: Place, speaker: Voice) -> Iterator[Saying]:
     """A client's reminders, and what is left. A short turn with words of its own stays in one piece."""
     if speaker in ("output", "unsure"):
-        is_notice = part.text.startswith("<environment_details>") and len(part.text) <= 20 * TYPED_CHARS
+        is_notice = part.text.startswith("<environment_details>") and len(part.text) <= NOTICE_CHARS
         yield Saying(place, "notice" if is_notice else speaker, part.text, part.tokens)
         return
     reminders = [found[0] for found in _REMINDER.finditer(part.text) if found[2]]
@@ -139,4 +145,5 @@ def _reminder_voice(text: str) -> Voice:
 
 
 def _share(part: Part, text: str) -> int:
-    return -(-part.tokens * len(text) // len(part.text))
+    """The tokens of a piece of the part, going by its length."""
+    return math.ceil(part.tokens * len(text) / len(part.text))

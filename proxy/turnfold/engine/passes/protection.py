@@ -53,17 +53,17 @@ def _last_said(history: Transcript, end: int) -> str:
 
 
 def _named(steps: list[Step], said: str) -> list[Step]:
-    names = cache(partial(_names, said))
+    is_said = cache(partial(_mentions, said))
 
     def is_named(use: Use) -> bool:
         # Agents read a file by its whole path, and then speak of it by a shorter one.
         ends = (end for path in use.paths for end in (*relative_forms(path), posixpath.basename(path)) if "." in end)
-        return any(map(names, (use.label, *use.paths))) or any(names(end, is_end=True) for end in ends)
+        return any(map(is_said, (use.label, *use.paths))) or any(is_said(end, is_end=True) for end in ends)
 
     return [step for step in steps if is_named(step.use)] if said else []
 
 
-def _names(said: str, subject: str, *, is_end: bool = False) -> bool:
+def _mentions(said: str, subject: str, *, is_end: bool = False) -> bool:
     """`data.py` and `a.py.bak` do not name `a.py`. Nor does `test/a.py`, where `a.py` is only the end of a path."""
     if len(subject) < SHORTEST_SUBJECT or subject not in said:
         return False

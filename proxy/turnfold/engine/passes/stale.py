@@ -119,5 +119,5 @@ def _paths_in(result: Part) -> tuple[str, ...]:
     words = dict.fromkeys(_PATH.findall(output.plain(result)))
     paths = (word.rstrip(".") for word in words if ("." in word or "/" in word) and len(word) <= LONGEST_PATH)
     # `a.py-12-text` is a line of context from grep, while `2026-01-02.md` is a file.
-    forms = (form for path in paths for form in {path: None, _CONTEXT_LINE.sub("", path): None})
+    forms = (form for path in paths for form in (path, _CONTEXT_LINE.sub("", path)))
     return tuple(dict.fromkeys(map(normal_path, forms)))

@@ -47,7 +47,7 @@ class Structural(Strategy):
             "compactable_results": len(candidates),
             "protected_by_reference": list(named),
             "clamp_chars": clamps[-1] if clamps else self.options.max_result_chars,
-            "tighten_rounds": len(clamps[1:]),
+            "tighten_rounds": max(0, len(clamps) - 1),
         }
         return draft.fold(stats)
 

@@ -64,7 +64,7 @@ class Trim(Strategy):
             "kept_recent_turns": self.options.keep_recent_turns,
             "over_budget": context.floored or size > context.budget,
         }
-        passes = {"trimmed-rounds": len(kept.remove)} | ({"cut-to-fit": len(kept.actions)} if kept.actions else {})
+        passes = {"trimmed-rounds": len(kept.remove)} | kept.passes
         return Fold(kept.remove, stubs | kept.texts, stats=stats, passes=passes, actions=kept.actions)
 
     def allowance(self, history: Transcript, end: int, context: Context) -> int:
