@@ -30,7 +30,8 @@ _HOMES = ("errors", "transcript", "engine.strategy", "pipeline.offline")
 
 def __getattr__(name: str) -> Any:
     """Import on first use, so that the command line starts at once."""
-    for home in _HOMES if name in __all__ else ():
-        if found := getattr(import_module(f"turnfold.{home}"), name, None):
-            return found
+    if name in __all__:
+        for home in _HOMES:
+            if found := getattr(import_module(f"turnfold.{home}"), name, None):
+                return found
     raise AttributeError(f"module 'turnfold' has no attribute {name!r}")

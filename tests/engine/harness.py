@@ -8,9 +8,9 @@ from turnfold.dialects.reader import Envelope, MessageCache
 from turnfold.engine.limits import Limits
 from turnfold.engine.points import FoldPoint
 from turnfold.pipeline.compactor import Compactor, Made
-from turnfold.settings.loading import validated
 from turnfold.settings.models import Settings
 from turnfold.settings.policy import Policies
+from turnfold.settings.problems import validated
 
 
 def opened(talk, dialect="chat", **settings):

@@ -11,8 +11,8 @@ from aiohttp.test_utils import make_mocked_request
 from tests.server.wire import CHAT, HELLO, error_of
 from turnfold.errors import HttpError
 from turnfold.server.access import Gate
-from turnfold.settings.loading import validated
 from turnfold.settings.models import Settings
+from turnfold.settings.problems import validated
 
 OPERATOR, CLIENT = "sk-operator-secret", "client-key-1"
 HERE, EVERYWHERE = "127.0.0.1", "0.0.0.0"

@@ -11,9 +11,9 @@ from tests.server.wire import CHAT, CHUNKED_STREAM, EVENT, HELLO, HELLO_BYTES, W
 from tests.support.proxy import KEY, Client, new_session, proxy_process
 from turnfold.errors import ConfigError
 from turnfold.server.running import serving
-from turnfold.settings.loading import validated
 from turnfold.settings.models import Settings
 from turnfold.settings.policy import Policies
+from turnfold.settings.problems import validated
 
 
 async def open_stream(client):

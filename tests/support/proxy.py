@@ -10,9 +10,9 @@ import aiohttp
 
 from tests.support.provider import PATHS
 from turnfold.server.running import serving
-from turnfold.settings.loading import validated
 from turnfold.settings.models import Settings
 from turnfold.settings.policy import Policies
+from turnfold.settings.problems import validated
 
 KEY = "sk-test-caller"
 TURNFOLD = (sys.executable, "-m", "turnfold")

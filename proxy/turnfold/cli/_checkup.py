@@ -8,13 +8,13 @@ from msgspec import Struct
 from yarl import URL
 
 from turnfold.cli._checkup_keys import Key
+from turnfold.cli._wording import counted
 from turnfold.dialects import CHAT, MESSAGES
 from turnfold.errors import HttpError
 from turnfold.pipeline.budgets import Budget, budget_for
-from turnfold.pipeline.callers import VIA, Inbound
-from turnfold.pipeline.probe import SOURCE, TIMEOUT, Finding, Probe
+from turnfold.pipeline.callers import Inbound, own_headers
+from turnfold.pipeline.probe import FROM_UPSTREAM, TIMEOUT, Finding, Probe
 from turnfold.pipeline.services import Services, open_services
-from turnfold.pipeline.summary_line import ANTHROPIC_VERSION
 from turnfold.pipeline.upstreams import Connection, is_loopback
 from turnfold.settings.policy import Policies, Policy
 
@@ -61,12 +61,14 @@ async def check_up(policies: Policies, keys: Mapping[str, Key], models: Sequence
         for model in dict.fromkeys(models):
             policy = policies.for_model(model)
             rows.append(await visits[policy.upstream].row(model, policy))
-        entries = [*policies.by_name.items(), ("*", policies.default)]
-        for pattern, policy in [] if models else entries:
+        if models:
+            return Checkup(checks, rows, left_out)
+        for pattern, policy in [*policies.by_name.items(), ("*", policies.default)]:
             visit = visits[policy.upstream]
             names = await visit.models_under(pattern, policy)
             rows += [await visit.row(name, policy) for name in names[:MOST_LISTED]]
-            rows += [] if names else [Row(pattern, policy, budget_for(policy.settings, None))]
+            if not names:
+                rows.append(Row(pattern, policy, budget_for(policy.settings, None)))
             left_out += len(names[MOST_LISTED:])
         return Checkup(checks, rows, left_out)
 
@@ -85,14 +87,13 @@ class _Visit:
     """The questions to one upstream."""
 
     def __init__(self, policies: Policies, upstream: Connection, key: Key | None) -> None:
-        self._policies, self._upstream, self._key = policies, upstream, key
+        self._policies = policies
+        self._upstream = upstream
+        self._key = key
         self._url = URL(upstream.settings.url)
         self._dialect = MESSAGES if self._url.host == "api.anthropic.com" else CHAT
-        self._headers = {"user-agent": "turnfold-doctor", "via": VIA}
-        if self._dialect is MESSAGES:
-            self._headers |= {"anthropic-version": ANTHROPIC_VERSION} | ({"x-api-key": key.secret} if key else {})
-        elif key:
-            self._headers["authorization"] = f"Bearer {key.secret}"
+        self._headers = own_headers(self._dialect, key.secret if key else None)
+        self._headers["User-Agent"] = "turnfold-doctor"
         self._probe = Probe(upstream, self._headers)
 
     async def check(self) -> Check:
@@ -110,13 +111,13 @@ class _Visit:
         problem = _problem(model, policy, finding)
         listed = await self._probe.models()
         is_listed = any(name.lower() in (model.lower(), f"{model.lower()}:latest") for name in listed)
-        if listed and not is_listed and not (finding.limit and finding.limit.source == SOURCE):
+        if listed and not is_listed and not (finding.limit and finding.limit.source == FROM_UPSTREAM):
             hint = "Check its spelling, and the model's `upstream`."
             problem = Check(model, "warning", f"the upstream {policy.upstream} does not list it", hint)
         return Row(model, policy, budget, problem)
 
     async def _verdict(self) -> tuple[Level, str, str]:
-        url, name, listen = self._url, self._upstream.name, self._policies.settings.listen
+        url, listen = self._url, self._policies.settings.listen
         if url.port == listen.port and (is_loopback(url.host or "") or url.host == listen.host):
             return "wrong", f"{url} is turnfold's own address", "Give the base URL that the client used before."
         page = await self._probe.listing()
@@ -125,19 +126,20 @@ class _Visit:
         if page.status in (401, 403) and self._key:
             return "wrong", f"{url} refuses the key in {self._key.source}", "Check that it is this upstream's key."
         if page.status in (401, 403):
-            hint = f"The proxy passes on each caller's. To check with one here, add --key-env {name}=VARIABLE."
+            flag = f"--key-env {self._upstream.name}=VARIABLE"
+            hint = f"The proxy passes on each caller's. To check with one here, add {flag}."
             return "warning", f"{url} answers, and wants a key", hint
         if page.status == 429 or page.status >= 500:
             return "wrong", f"{url} answers with status {page.status}", "It may be busy or still loading; try again."
         if count := len(await self._probe.models()):
-            return "fine", f"{url} lists {count:,} model{'s' * (count != 1)}", ""
+            return "fine", f"{url} lists {counted(count, 'model')}", ""
         if await self._has_endpoint():
             return "fine", f"{url} answers, and lists no models", ""
         return "wrong", f"{url} serves no model API", "Give the client's whole base URL. It usually ends in /v1."
 
     async def _has_endpoint(self) -> bool:
         """Not every provider lists its models, but each one refuses an empty request."""
-        headers = self._headers | {"content-type": "application/json"}
+        headers = {**self._headers, "Content-Type": "application/json"}
         target = self._upstream.target(Inbound(f"/v1{self._dialect.path}", "", headers))
         try:
             async with asyncio.timeout(TIMEOUT), await self._upstream.send("POST", target, headers, b"{}") as reply:
@@ -153,7 +155,7 @@ def _problem(model: str, policy: Policy, finding: Finding) -> Check | None:
         name = "budget" if settings.budget else "context_window"
         text = f"its {name} of {given:,} is more than the window of {limit.tokens:,} that the {limit.source} gives"
         hint = f"Lower `{name}`, or leave it out to use that window."
-        return Check(model, "wrong" if limit.source == SOURCE else "warning", text, hint)
+        return Check(model, "wrong" if limit.source == FROM_UPSTREAM else "warning", text, hint)
     if limit and limit.tokens < SMALL_WINDOW and not given:
         hint = "A coding agent's prompt and tools alone can take more. Load it with a larger one if you can."
         return Check(model, "warning", f"its window is only {limit.tokens:,} tokens", hint)

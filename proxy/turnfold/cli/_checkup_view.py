@@ -9,6 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from turnfold.cli._checkup import Check, Checkup, Row
+from turnfold.cli._wording import counted
 from turnfold.reports.report import printable
 
 WIDTH = 110
@@ -69,7 +70,7 @@ def _figure(tokens: int | None) -> str:
 
 def _summary(checkup: Checkup) -> Text:
     counts = {"problem": checkup.count("wrong"), "warning": checkup.count("warning")}
-    told = ", ".join(f"{count} {noun}{'s' * (count != 1)}" for noun, count in counts.items() if count)
+    told = ", ".join(counted(count, noun) for noun, count in counts.items() if count)
     if counts["problem"]:
         return Text(f"Not ready: {told}.", "bold red")
     return Text(f"Ready to serve, with {told}." if told else "Ready to serve.", "bold green")

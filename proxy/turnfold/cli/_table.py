@@ -7,6 +7,8 @@ from rich.console import Console
 from rich.progress import Progress
 from rich.table import Column, Table
 
+from turnfold.cli._wording import counted
+
 SETTINGS = {"strategy": "", "budget": ",", "compact_to": "g"}
 FIGURES = {
     "requests": ",",
@@ -44,7 +46,7 @@ def show(rows: Sequence[Mapping[str, Any]], conversations: int, turns: int, *, w
         table.add_row(*(_cell(name, row[name], form) for name, form in formats.items()))
 
     console = Console(width=UNLIMITED_WIDTH, markup=False, highlight=False, emoji=False)
-    console.print(f"{_counted(conversations, 'conversation')}, {_counted(turns, 'request')}\n")
+    console.print(f"{counted(conversations, 'conversation')}, {counted(turns, 'request')}\n")
     console.print(table)
     if any(row["requests"] for row in rows):
         console.print(f"\n{LEGEND}", style="dim")
@@ -56,7 +58,3 @@ def _cell(name: str, value: object, form: str) -> str:
     if value is None:
         return "by model" if name in SETTINGS else "-"
     return format(value, form)
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from turnfold.cli._wording import counted
 from turnfold.server.outcome import Outcome
 
 MOST_WARNINGS = 10
@@ -48,7 +49,7 @@ class Tally(logging.Handler):
         return [*(f"warning: {text}" for text in self._warnings), self._summary() if self._requests else NO_REQUEST]
 
     def _summary(self) -> str:
-        counts = f"{_counted(self._requests, 'request')}, {_counted(self._folds, 'fold')}"
+        counts = f"{counted(self._requests, 'request')}, {counted(self._folds, 'fold')}"
         if self._after >= self._before:
             return f"{counts}; about {self._after:,} input tokens sent"
         sent = "would have been sent" if self._shadow else "sent"
@@ -58,7 +59,3 @@ class Tally(logging.Handler):
     def _warn(self, text: str) -> None:
         if text not in self._warnings and len(self._warnings) < MOST_WARNINGS:
             self._warnings.append(text)
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -46,7 +46,6 @@ def doctor(config: Path | None, models: tuple[str, ...], key_variables: tuple[st
     policies = load(config, **flags)
     if not policies.settings.upstreams:
         raise ConfigError("there is no upstream to check; pass --upstream URL or --config FILE")
-    # A key in the file belongs to the address in the file, which --upstream may have replaced.
     keys = keys_for(policies.settings.upstreams, key_variables)
     checkup = asyncio.run(check_up(policies, keys, models))
     show(checkup, config)

@@ -82,7 +82,8 @@ class Provider:
 def _measured(body: Json, earlier: list[Json]) -> Prompt:
     messages, offer = body["messages"], _count(json.dumps(body["tools"]))
     shared = [new for new, _ in takewhile(lambda pair: pair[0] == pair[1], zip(messages, earlier, strict=False))]
-    return Prompt(messages, offer + sum(map(_size, messages)), offer + sum(map(_size, shared)) if shared else 0)
+    cached = offer + sum(map(_size, shared)) if shared else 0
+    return Prompt(messages, offer + sum(map(_size, messages)), cached)
 
 
 def _size(message: Json) -> int:

@@ -30,7 +30,9 @@ class Task(Struct, frozen=True):
 
 
 def fix_header_limit(files: Workspace) -> Task:
-    client, server, request = "vendor/http/client.py", "vendor/http/server.py", "vendor/urllib/request.py"
+    client = "vendor/http/client.py"
+    server = "vendor/http/server.py"
+    request = "vendor/urllib/request.py"
     check = {"command": "python check_headers.py"}
     raised = {"path": client, "old_string": "_MAXHEADERS = 100", "new_string": "_MAXHEADERS = 256"}
     steps = [

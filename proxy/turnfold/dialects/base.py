@@ -16,6 +16,8 @@ Fields = Mapping[str, bytes]
 
 SERVER_HELD = "the history is held by the provider"
 OWN_COMPACTION = "this is the client's own compaction request"
+CALLED_A_TOOL = "the summariser called a tool"
+CUT_OFF = "the summary was cut off"
 
 
 class Usage(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 import re
 
-from turnfold.dialects.base import Dialect, Question, Usage, count_in
+from turnfold.dialects.base import CALLED_A_TOOL, CUT_OFF, Dialect, Question, Usage, count_in
 from turnfold.dialects.content import ROLES, Json, opaque, read_call, read_content, read_result, string
 from turnfold.errors import SummaryFailed
 from turnfold.transcript import Message, Part
@@ -48,9 +48,9 @@ class Chat(Dialect):
     def answer(self, reply: Json) -> str:
         choice = reply["choices"][0]
         if _calls(choice["message"]):
-            raise SummaryFailed("the summariser called a tool")
+            raise SummaryFailed(CALLED_A_TOOL)
         if choice.get("finish_reason") in ("length", "content_filter", "error"):
-            raise SummaryFailed("the summary was cut off")
+            raise SummaryFailed(CUT_OFF)
         return self.read({**choice["message"], "role": "assistant"}).text
 
 

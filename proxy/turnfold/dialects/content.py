@@ -40,6 +40,13 @@ def string(value: Any) -> str:
     raise UnknownShape("a text field holds something else")
 
 
+def value_at(value: Any, *keys: str) -> Any:
+    """Look into JSON of any shape. None where a key is missing, or what should hold it is no object."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def read_block(block: Json, path: JsonPath) -> Part:
     kind = block.get("type", "text")
     if kind in TEXT_TYPES:

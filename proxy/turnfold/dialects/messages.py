@@ -6,7 +6,18 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from turnfold.dialects import rawjson
-from turnfold.dialects.base import OWN_COMPACTION, SERVER_HELD, Dialect, Fields, Question, Usage, count_in, is_set
+from turnfold.dialects.base import (
+    CALLED_A_TOOL,
+    CUT_OFF,
+    OWN_COMPACTION,
+    SERVER_HELD,
+    Dialect,
+    Fields,
+    Question,
+    Usage,
+    count_in,
+    is_set,
+)
 from turnfold.dialects.content import (
     ROLES,
     Json,
@@ -21,6 +32,7 @@ from turnfold.errors import HttpError, SummaryFailed
 from turnfold.transcript import JsonPath, Message, Part
 
 TOOL_CHANGES = frozenset({"tool_addition", "tool_removal", "mcp_tool_listing"})
+API_VERSION = "2023-06-01"
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 ERROR_TYPES = {
     401: "authentication_error",
@@ -29,7 +41,7 @@ ERROR_TYPES = {
     504: "timeout_error",
 }
 
-_VERSION = re.compile(r"(fable|mythos|opus|sonnet|haiku)-(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)")
+_MODEL = re.compile(r"(fable|mythos|opus|sonnet|haiku)-(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)")
 _BOUND_SINCE = {"fable": (5, 1), "mythos": (5, 1), "opus": (5, 5), "sonnet": (5, 5), "haiku": (5, 5)}
 
 
@@ -42,21 +54,23 @@ class Messages(Dialect):
     def read(self, item: Json) -> Message:
         # A system entry may hold settings alone.
         role, content = ROLES[item["role"]], item.get("content") or []
-        if not isinstance(content, list):
-            content, parts = [], read_content(content, ("content",))
+        if isinstance(content, list):
+            blocks = content
+            parts = [part for index, block in enumerate(blocks) for part in _parts(block, ("content", index))]
         else:
-            parts = [part for index, block in enumerate(content) for part in _parts(block, ("content", index))]
+            blocks = []
+            parts = read_content(content, ("content",))
         if item.get("clear_at") == "next_user_message":
             # Meant for one turn, so no ledger may quote it as a standing rule.
             parts = [Part("opaque", part.text) for part in parts]
-        kinds = {block["type"] for block in content}
-        loads = tuple(_referenced_tools([block for block in content if not block["type"].endswith("tool_use")]))
+        kinds = {block["type"] for block in blocks}
+        loads = tuple(_referenced_tools([block for block in blocks if not block["type"].endswith("tool_use")]))
         return Message(
             role,
             tuple(parts),
             pin="round" if loads or kinds & TOOL_CHANGES else None,
             waits=bool(kinds & {"server_tool_use", "mcp_tool_use"}),
-            restarts=any(block["type"] == "compaction" and block.get("content") for block in content),
+            restarts=any(block["type"] == "compaction" and block.get("content") for block in blocks),
             loads=loads,
         )
 
@@ -66,7 +80,7 @@ class Messages(Dialect):
         return OWN_COMPACTION if is_set(fields, "compaction") else None
 
     def binds_thinking(self, model: str) -> bool:
-        found = _VERSION.search(model.lower())
+        found = _MODEL.search(model.lower())
         return bool(found and (int(found[2]), int(found[3] or 0)) >= _BOUND_SINCE[found[1]])
 
     def usage(self, usage: Json) -> Usage:
@@ -83,9 +97,9 @@ class Messages(Dialect):
 
     def answer(self, reply: Json) -> str:
         if reply.get("stop_reason") == "tool_use":
-            raise SummaryFailed("the summariser called a tool")
+            raise SummaryFailed(CALLED_A_TOOL)
         if reply.get("stop_reason") not in ("end_turn", "stop_sequence", None):
-            raise SummaryFailed("the summary was cut off")
+            raise SummaryFailed(CUT_OFF)
         return self.read({"role": "assistant", "content": reply["content"]}).text
 
     def error(self, error: HttpError) -> Json:

@@ -114,6 +114,7 @@ def classify(status: int, body: bytes) -> Refusal | None:
         return None
     if status == 429:
         return Refusal("rate_limit")
+    # The limit holds for all the texts together.
     return _read("\0".join(texts)[:READ_CHARS].lower().split("\0"))
 
 

@@ -4,7 +4,18 @@ import re
 from collections.abc import Callable, Mapping
 
 from turnfold.dialects import rawjson
-from turnfold.dialects.base import OWN_COMPACTION, SERVER_HELD, Dialect, Fields, Question, Usage, count_in, is_set
+from turnfold.dialects.base import (
+    CALLED_A_TOOL,
+    CUT_OFF,
+    OWN_COMPACTION,
+    SERVER_HELD,
+    Dialect,
+    Fields,
+    Question,
+    Usage,
+    count_in,
+    is_set,
+)
 from turnfold.dialects.content import ROLES, Json, opaque, read_call, read_content, read_result, string
 from turnfold.errors import SummaryFailed, UnknownShape
 from turnfold.transcript import Message, Part
@@ -67,10 +78,10 @@ class Responses(Dialect):
 
     def answer(self, reply: Json) -> str:
         if reply.get("status", "completed") != "completed":
-            raise SummaryFailed("the summary was cut off")
+            raise SummaryFailed(CUT_OFF)
         output = [self.read(item) for item in reply["output"]]
         if any(message.waits for message in output):
-            raise SummaryFailed("the summariser called a tool")
+            raise SummaryFailed(CALLED_A_TOOL)
         return "".join(message.text for message in output)
 
 
@@ -125,8 +136,10 @@ def _video(item: Json) -> Message:
     clip = item["output"]
     if not isinstance(clip, dict):
         return _output(item)
-    media = ["image"] * len(clip.get("frames") or ()) + ["audio"] * bool(clip.get("audio"))
-    return Message("tool", (Part("result", call_id=_call_id(item)), *(Part("media", name=name) for name in media)))
+    media = [Part("media", name="image")] * len(clip.get("frames") or ())
+    if clip.get("audio"):
+        media.append(Part("media", name="audio"))
+    return Message("tool", (Part("result", call_id=_call_id(item)), *media))
 
 
 def _hosted_call(item: Json) -> Message:

@@ -63,18 +63,21 @@ def budget_for(
     if settings.budget and not (settings.context_window or found or learned):
         return Budget(settings.budget, "settings")
 
-    def within(limit: Limit) -> tuple[int, str]:
-        return max(1, min(int(limit.tokens * settings.tokens_ratio), limit.for_input(max_output))), limit.source
+    def within(limit: Limit) -> int:
+        return max(1, min(int(limit.tokens * settings.tokens_ratio), limit.for_input(max_output)))
 
     window = Limit(settings.context_window, "context_window") if settings.context_window else found
-    given = (settings.budget, "settings") if settings.budget else within(window) if window else None
-    if learned and (not given or within(learned)[0] < given[0]):
-        given = within(learned)
-    if not given:
+    tokens, source = settings.budget, "settings"
+    if window and not tokens:
+        tokens, source = within(window), window.source
+    if learned and (not tokens or within(learned) < tokens):
+        tokens, source = within(learned), learned.source
+    if not tokens:
         return Budget()
     limits = [limit for limit in (window, learned) if limit]
     return Budget(
-        *given,
+        tokens,
+        source,
         window=min([limit.tokens for limit in limits], default=None),
         ceiling=min([limit.ceiling(max_output, fixed) for limit in limits], default=None),
     )

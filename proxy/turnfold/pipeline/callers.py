@@ -4,12 +4,14 @@ import base64
 import hashlib
 import hmac
 import secrets
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from urllib.parse import parse_qs, parse_qsl
 
 from msgspec import Struct
 from multidict import CIMultiDict, MultiDict
 
+from turnfold.dialects import MESSAGES, Dialect
+from turnfold.dialects.messages import API_VERSION
 from turnfold.errors import HttpError
 from turnfold.settings.models import Access, Upstream
 
@@ -75,7 +77,7 @@ def _without_client_keys(headers: CIMultiDict[str], query: str, upstream: Upstre
         del headers[name]
     if not upstream.api_key:
         return headers
-    if not (chosen := next((name for name in KEY_HEADERS if name in holders), None)):
+    if not (chosen := _key_header(holders)):
         raise HttpError(401, "invalid_api_key", "this upstream needs one of the proxy's client keys")
     return _keyed(headers, chosen, upstream.api_key.get_secret_value())
 
@@ -94,9 +96,20 @@ def with_body_headers(headers: CIMultiDict[str], inbound: Inbound) -> CIMultiDic
     return whole
 
 
-def with_key(headers: Mapping[str, str], key: str | None) -> CIMultiDict[str]:
-    """Replace the caller's key, in the header that the caller chose, since that is the one its provider reads."""
-    return _keyed(headers, next((name for name in KEY_HEADERS if name in headers), "authorization"), key)
+def own_headers(dialect: Dialect, key: str | None, like: Container[str] = ()) -> CIMultiDict[str]:
+    """For a request of turnfold's own, with nothing of a caller's: no cookie, organisation or project.
+
+    `like` are the headers of a caller of the same provider. They show in which one that provider looks for a key.
+    """
+    usual = "x-api-key" if dialect is MESSAGES else "authorization"
+    headers = _keyed({"Via": VIA}, _key_header(like) or usual, key)
+    if dialect is MESSAGES:
+        headers["anthropic-version"] = API_VERSION
+    return headers
+
+
+def _key_header(names: Container[str]) -> str | None:
+    return next((name for name in KEY_HEADERS if name in names), None)
 
 
 def _keyed(headers: Mapping[str, str], name: str, key: str | None) -> CIMultiDict[str]:
@@ -121,11 +134,7 @@ def is_admin(headers: Mapping[str, str], access: Access) -> bool:
             given = base64.b64decode(given).decode(errors="replace").partition(":")[2]
         except ValueError:
             return False
-    return same_secret(given.strip(), access.admin_token.get_secret_value())
-
-
-def same_secret(given: str, expected: str) -> bool:
-    return hmac.compare_digest(given.encode(errors="replace"), expected.encode())
+    return hmac.compare_digest(given.strip().encode(errors="replace"), access.admin_token.get_secret_value().encode())
 
 
 def identity(inbound: Inbound, access: Access) -> bytes:

@@ -10,8 +10,12 @@ if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, Provider
 
 
+LONGEST_NAME = 200
+"""Of a model's name. What is remembered under one must stay small, whatever a client sends."""
+
+
 def window(model: str, url: str | None = None) -> Limit | None:
-    found = _find(model[:200], url)
+    found = _find(model[:LONGEST_NAME], url)
     return Limit(found[1].context_window, "catalogue") if found and found[1].context_window else None
 
 
@@ -19,7 +23,7 @@ def cost(model: str, url: str | None, usage: Usage) -> float | None:
     """In US dollars at list prices, or None for a model that the catalogue does not know."""
     from genai_prices import Usage as Tokens
 
-    if not (found := _find(model[:200], url)):
+    if not (found := _find(model[:LONGEST_NAME], url)):
         return None
     tokens = Tokens(
         input_tokens=max(usage.input, usage.cache_read + usage.cache_write),

@@ -33,10 +33,10 @@ class Folded(Struct, frozen=True):
 
 class Chain:
     def __init__(self, policy: Policy) -> None:
-        self._name = name = policy.strategy_name
+        self._name = policy.strategy_name
         self.first = policy.strategy
-        if name not in BUILT_IN:
-            self.first = WithDeadline(name, policy.strategy, policy.settings.strategy_timeout)
+        if self._name not in BUILT_IN:
+            self.first = WithDeadline(self._name, policy.strategy, policy.settings.strategy_timeout)
 
     @cached_property
     def _strategies(self) -> dict[str, Strategy]:
@@ -69,7 +69,9 @@ class Chain:
         return None, fallbacks
 
     def _attempt(self, name: str, prefix: Transcript, context: Context, write: Write) -> Folded:
-        strategy, stands_in, is_custom = self._strategies[name], name != self._name, name not in BUILT_IN
+        strategy = self._strategies[name]
+        stands_in = name != self._name
+        is_custom = name not in BUILT_IN
         if stands_in or is_custom:
             # The allowance in `context` may be another strategy's.
             allowance = strategy.allowance(folding.view_for(strategy, prefix, context), len(prefix), context)

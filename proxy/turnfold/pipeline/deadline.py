@@ -18,7 +18,9 @@ class WithDeadline(Strategy):
     """Python cannot stop a thread, so a strategy that overruns once is never started again."""
 
     def __init__(self, name: str, strategy: Strategy, seconds: float) -> None:
-        self._name, self._strategy, self._seconds = name, strategy, seconds
+        self._name = name
+        self._strategy = strategy
+        self._seconds = seconds
         self._switched_off = False
         self.trigger = strategy.trigger
         self.removes_rounds = strategy.removes_rounds

@@ -9,7 +9,8 @@ from cachetools import LRUCache
 from msgspec import Struct
 
 from turnfold.pipeline.budgets import Limit
-from turnfold.pipeline.probe import SOURCE, Finding, Probe
+from turnfold.pipeline.catalogue import LONGEST_NAME
+from turnfold.pipeline.probe import FROM_UPSTREAM, Finding, Probe
 from turnfold.pipeline.upstreams import Connection
 
 ASK_AGAIN = 60.0
@@ -18,7 +19,7 @@ ASK_AGAIN_SETTLED = 900.0
 """For an upstream that names no window."""
 ASK_AGAIN_UNSURE = 5.0
 MOST_REFUSED = 1000
-LONGEST_NAME = 200
+MOST_MODELS = 1024
 
 Key = tuple[str, str]
 log = logging.getLogger(__name__)
@@ -35,16 +36,16 @@ class _Known(Struct):
 
     @property
     def reported(self) -> Limit | None:
-        return self.limit if self.limit and self.limit.source == SOURCE else None
+        return self.limit if self.limit and self.limit.source == FROM_UPSTREAM else None
 
 
 class Discovery:
     def __init__(self) -> None:
-        self._known: LRUCache[Key, _Known] = LRUCache(1024)
+        self._known: LRUCache[Key, _Known] = LRUCache(MOST_MODELS)
         self._asking: dict[Key, asyncio.Task[_Known]] = {}
 
     async def window(self, upstream: Connection, model: str, headers: Mapping[str, str], caller: bytes) -> Limit | None:
-        key = (upstream.name, model[:LONGEST_NAME])
+        key = _key(upstream, model)
         known = self._known.get(key)
         if known and known.refused and caller not in known.refused:
             known = None
@@ -59,13 +60,13 @@ class Discovery:
 
     def saw_reply(self, upstream: Connection, model: str) -> None:
         """A model that has answered is loaded, so its window can be asked for now."""
-        known = self._known.get((upstream.name, model[:LONGEST_NAME]))
+        known = self._known.get(_key(upstream, model))
         if known and known.unsure:
             known.expires, known.has_replied = 0, True
 
     def doubt(self, upstream: Connection, model: str) -> None:
         """After an overflow: the server may have been restarted, or have loaded the model just now."""
-        known = self._known.get((upstream.name, model[:LONGEST_NAME]))
+        known = self._known.get(_key(upstream, model))
         if known and (known.unsure or known.reported):
             known.expires, known.unsure = 0, True
 
@@ -81,11 +82,15 @@ class Discovery:
         return known
 
 
+def _key(upstream: Connection, model: str) -> Key:
+    return upstream.name, model[:LONGEST_NAME]
+
+
 def _updated(before: _Known, finding: Finding, caller: bytes) -> _Known:
     now = time.monotonic()
     if finding.state == "settled":
-        known = _Known(finding.limit, now + ASK_AGAIN)
-        return known if known.reported else _Known(finding.limit, now + ASK_AGAIN_SETTLED)
+        is_reported = finding.limit and finding.limit.source == FROM_UPSTREAM
+        return _Known(finding.limit, now + (ASK_AGAIN if is_reported else ASK_AGAIN_SETTLED))
     # An idle server unloads its models, and most likely loads them as before.
     limit = before.reported or finding.limit
     if finding.state == "key refused":

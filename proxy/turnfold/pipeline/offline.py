@@ -16,10 +16,9 @@ from turnfold.pipeline import catalogue, reporting
 from turnfold.pipeline.budgets import Budget, budget_for
 from turnfold.pipeline.compactor import Compactor, Made
 from turnfold.reports.report import Fallback, Report
-from turnfold.settings.loading import validated
 from turnfold.settings.models import ModelSettings, Settings
 from turnfold.settings.policy import Policies, Policy
-from turnfold.settings.problems import suggestion
+from turnfold.settings.problems import suggestion, validated
 from turnfold.transcript import Message
 
 NO_SUMMARISER = "only the proxy can call a summariser"
@@ -50,7 +49,7 @@ class Fitted(Struct, frozen=True):
 class _Remembered(Struct, frozen=True):
     made: Made
     prefix: Sequence[Message]
-    setting: object
+    circumstances: object
 
 
 class Offline:
@@ -84,6 +83,7 @@ class Offline:
         walk = compactor.walk(request, budget, 1)
 
         made = known = self._remembered(compactor, request, walk)
+        # A second fold follows only where the first took more than its strategy promised.
         for at_end in (False, True):
             last = made.counted if made else None
             if walk.pressure(last, len(messages)):
@@ -96,7 +96,7 @@ class Offline:
 
     def _remembered(self, compactor: Compactor, request: Request, walk: Walk) -> Made | None:
         newest = self._newest
-        if not newest or newest.setting != _setting(request, walk):
+        if not newest or newest.circumstances != _circumstances(request, walk):
             return None
         prefix = request.history.messages[: len(newest.prefix)]
         if prefix == newest.prefix:
@@ -109,11 +109,11 @@ class Offline:
     def _fold(self, compactor: Compactor, request: Request, walk: Walk, point: FoldPoint) -> Made:
         failed = [Fallback(compactor.policy.strategy_name, NO_SUMMARISER)] if compactor.summarises else []
         made = compactor.make(request, point, "", failed)
-        self._newest = _Remembered(made, request.history.messages[: point.end], _setting(request, walk))
+        self._newest = _Remembered(made, request.history.messages[: point.end], _circumstances(request, walk))
         return made
 
 
-def _setting(request: Request, walk: Walk) -> object:
+def _circumstances(request: Request, walk: Walk) -> object:
     """All that a fold depends on, other than its messages."""
     return request.envelope.dialect, request.envelope.model, request.history.fixed, walk.limits
 

@@ -10,6 +10,7 @@ from urllib.parse import quote
 import aiohttp
 from msgspec import Struct
 
+from turnfold.dialects.content import value_at
 from turnfold.errors import HttpError
 from turnfold.pipeline import catalogue
 from turnfold.pipeline.budgets import SMALLEST_LIMIT, Limit
@@ -18,7 +19,7 @@ from turnfold.pipeline.upstreams import Connection
 
 TIMEOUT = 2.0
 LARGEST_PAGE = 8 * 2**20
-SOURCE = "upstream"
+FROM_UPSTREAM = "upstream"
 
 HEADERS = (
     *KEY_HEADERS,
@@ -65,16 +66,18 @@ class Probe:
         return await self._get(f"{self._api}/models")
 
     async def models(self) -> list[str]:
-        return [name for entry in _list((await self.listing()).json, "data") if type(name := _at(entry, "id")) is str]
+        return [
+            name for entry in _list((await self.listing()).json, "data") if type(name := value_at(entry, "id")) is str
+        ]
 
     async def window(self, model: str) -> Finding:
         listing = await self.listing()
-        if listing.status == 503 and _at(listing.json, "error", "message") == "Loading model":  # llama.cpp
+        if listing.status == 503 and value_at(listing.json, "error", "message") == "Loading model":  # llama.cpp
             return Finding(None, "not loaded")
         if limit := await self._listed(model, listing):
             return Finding(limit)
         if listing.status and (loaded := await self._loaded(model)) is not None:
-            return Finding(Limit(loaded, SOURCE)) if loaded else Finding(None, "not loaded")
+            return Finding(Limit(loaded, FROM_UPSTREAM)) if loaded else Finding(None, "not loaded")
         limit = await asyncio.to_thread(catalogue.window, model, self._upstream.settings.url)
         if not listing.status or listing.status == 429 or listing.status >= 500:
             return Finding(limit, "silent")
@@ -82,13 +85,13 @@ class Probe:
 
     async def _listed(self, model: str, listing: Page) -> Limit | None:
         entry = _entry(_list(listing.json, "data"), model)
-        if not entry and _at(listing.json, "has_more") is not None and self._is_anthropic and model.strip("."):
+        if not entry and value_at(listing.json, "has_more") is not None and self._is_anthropic and model.strip("."):
             # Anthropic's list comes in pages, and holds no alias.
             entry = (await self._get(f"{self._api}/models/{quote(model, safe='', errors='replace')}")).json
         if tokens := _smallest(entry, ("max_input_tokens",)):
-            return Limit(tokens, SOURCE, "none")
+            return Limit(tokens, FROM_UPSTREAM, "none")
         tokens = _smallest(entry, *WINDOW_FIELDS)
-        return Limit(tokens, SOURCE) if tokens else None
+        return Limit(tokens, FROM_UPSTREAM) if tokens else None
 
     async def _loaded(self, model: str) -> int | None:
         """A local server's window: 0 while the model is not loaded, None if this is no such server."""
@@ -124,22 +127,22 @@ def _entry(entries: list[Any], model: str) -> Any:
     """A model's entry in an OpenAI-style list."""
     # OpenRouter lists no routing variant, such as `:nitro`.
     entry = _named(entries, model, "id") or _named(entries, model.rpartition(":")[0], "id")
-    if parent := _at(entry, "parent"):
+    if parent := value_at(entry, "parent"):
         # A LoRA adapter has the window of its base model.
         return _named(entries, str(parent), "id") or entry
     # SGLang answers to any name.
-    return entry or next((entry for entry in entries if _at(entry, "owned_by") == "sglang"), None)
+    return entry or next((entry for entry in entries if value_at(entry, "owned_by") == "sglang"), None)
 
 
 def _llama_cpp(props: Any, model: str) -> int | None:
-    settings = _at(props, "default_generation_settings")
+    settings = value_at(props, "default_generation_settings")
     return None if settings is None else _smallest(settings, ("n_ctx",))
 
 
 def _ollama(running: Any, model: str) -> int | None:
     models = _list(running, "models")
     entry = _named(models, model, "name", "model") or _named(models, f"{model}:latest", "name", "model")
-    return None if _at(running, "models") is None else _smallest(entry, ("context_length",))
+    return None if value_at(running, "models") is None else _smallest(entry, ("context_length",))
 
 
 def _lm_studio(listed: Any, model: str) -> int | None:
@@ -149,7 +152,7 @@ def _lm_studio(listed: Any, model: str) -> int | None:
         for instance in _list(entry, "loaded_instances")
         if _named([entry], model, "key", "selected_variant") or _named([instance], model, "id")
     ]
-    return None if _at(listed, "models") is None else min(windows, default=0)
+    return None if value_at(listed, "models") is None else min(windows, default=0)
 
 
 LOCAL_SERVERS: dict[str, Callable[[Any, str], int | None]] = {
@@ -161,23 +164,17 @@ LOCAL_SERVERS: dict[str, Callable[[Any, str], int | None]] = {
 
 def _named(entries: list[Any], model: str, *keys: str) -> Any:
     for entry in entries:
-        names = (*(_at(entry, key) for key in keys), *_list(entry, "aliases"))
+        names = (*(value_at(entry, key) for key in keys), *_list(entry, "aliases"))
         if model.lower() in [name.lower() for name in names if isinstance(name, str)]:
             return entry
     return None
 
 
 def _smallest(entry: Any, *paths: tuple[str, ...]) -> int:
-    figures = (_at(entry, *path) for path in paths)
+    figures = (value_at(entry, *path) for path in paths)
     return min((figure for figure in figures if isinstance(figure, int) and figure >= SMALLEST_LIMIT), default=0)
 
 
 def _list(holder: Any, key: str) -> list[Any]:
-    value = _at(holder, key)
+    value = value_at(holder, key)
     return value if isinstance(value, list) else []
-
-
-def _at(value: Any, *path: str) -> Any:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value

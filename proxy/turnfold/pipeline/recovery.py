@@ -8,7 +8,7 @@ MOST_RETRIES = 2
 LEAST_SHARE, USUAL_SHARE = 0.2, 0.8
 """Of a refused history: what to try where no known limit explains the error."""
 SMALLEST_GUESS_FOR_A_MODEL = 1_000
-SOURCE = "overflow error"
+FROM_OVERFLOW = "overflow error"
 
 
 class Recovery:
@@ -27,8 +27,7 @@ class Recovery:
         if refusal.input and (reading := fitting.reading(refused, refusal.input)):
             fitting.known.learn_count(reading)
         if refusal.limit and refusal.limit >= SMALLEST_LIMIT:
-            reply: Reply = "requested" if refusal.output else "none" if refusal.input_only else "usual"
-            fitting.known.learn_limit(Limit(refusal.limit, SOURCE, reply))
+            fitting.known.learn_limit(Limit(refusal.limit, FROM_OVERFLOW, _room_for_reply(refusal)))
             self._limit_was_named = True
             self._share_that_fits = refusal.limit / refusal.input if refusal.input else 1
 
@@ -58,6 +57,13 @@ class Recovery:
 
     def _guess(self, refused: Attempt) -> Limit:
         fixed = self._fitting.request.history.fixed
-        history, by_the_error = refused.tokens - fixed, self._share_that_fits * refused.tokens - fixed
+        history = refused.tokens - fixed
+        by_the_error = self._share_that_fits * refused.tokens - fixed
         tokens = fixed + max(LEAST_SHARE * history, min(USUAL_SHARE * history, by_the_error))
-        return Limit(int(tokens * self._fitting.known.calibration), SOURCE, "none")
+        return Limit(int(tokens * self._fitting.known.calibration), FROM_OVERFLOW, "none")
+
+
+def _room_for_reply(refusal: Refusal) -> Reply:
+    if refusal.output:
+        return "requested"
+    return "none" if refusal.input_only else "usual"

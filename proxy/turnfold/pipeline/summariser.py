@@ -22,9 +22,11 @@ from turnfold.tokens import Counter
 from turnfold.transcript import Transcript
 
 UNKNOWN_BUDGET = 24_000
+"""The input of one call, where the summariser's window is not known."""
 THINKING_TOKENS = 4_000
 SMALLEST_PIECE = 200
 FRAME_TOKENS = 60
+"""What a question takes beside the instructions, the task, the last summary and the piece."""
 LONGEST_REPLY = 2 * 2**20
 
 
@@ -43,7 +45,9 @@ class Summariser:
     """One fold's work. After a failure, `summary` still holds what the pieces before it gave."""
 
     def __init__(self, line: Line, options: SummarizeOptions, count: Counter, previous: Summary) -> None:
-        self._line, self._options, self._count = line, options, count
+        self._line = line
+        self._options = options
+        self._count = count
         self.summary = previous
         self._calls = 0
         self._usages: list[Usage] = []

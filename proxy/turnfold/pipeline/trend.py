@@ -12,6 +12,20 @@ KEPT_READINGS = 9
 LOW_RATIO = 0.85
 """No tokenizer counts this much less than the bundled ones, so below it something is missing."""
 
+# Shares of what the input has grown by.
+FOLLOWING = 0.5
+"""Usage that rises by more than this follows the input."""
+FOLLOWING_FULLY = 0.7
+"""A rise of more than this also shows that the prompt before it was whole."""
+
+# Shares of the figure at which usage stays.
+SHORT_OF_A_CUT = 0.75
+"""An input below this cannot have been cut to the figure."""
+STEADY = 0.6
+"""A server drops whole messages, so its figure wavers below the limit, down to this."""
+OUTGROWN = 0.15
+"""The input has to grow by this before usage that stands still means anything."""
+
 
 class Reading(Struct, frozen=True):
     counted: int
@@ -39,6 +53,7 @@ class Trend(Struct, frozen=True):
     reported: tuple[int, int]
     """The lowest and the highest figure so far."""
     counted: tuple[int, int]
+    """The smallest and the largest input so far."""
 
     @classmethod
     def of(cls, first: Reading) -> "Trend":
@@ -53,33 +68,36 @@ class Trend(Struct, frozen=True):
         if reading.sure < earlier[-1].sure:
             return Trend(reading, (), None, reported, counted)
         risen = reading.reported - max([old.reported for old in earlier])
-        if risen > grown / 2:
-            return Trend(reading, (), earlier[-1] if risen > 0.7 * grown else None, reported, counted)
+        if risen > FOLLOWING * grown:
+            return Trend(reading, (), earlier[-1] if risen > FOLLOWING_FULLY * grown else None, reported, counted)
         return Trend(self.base, (*self.since, reading)[-KEPT_READINGS:], None, reported, counted)
 
     @property
     def is_made_up(self) -> bool:
         """One figure for inputs of different sizes, one of them too small to have been cut to it."""
         least, most = self.counted
-        return not self._has_moved and most > 1.1 * least and least < 0.75 * self.reported[0]
+        sizes_differ = most > 1.1 * least
+        return not self._has_moved and sizes_differ and least < SHORT_OF_A_CUT * self.reported[0]
 
     def level(self, calibration: float) -> int | None:
         """The figure at which usage has stayed while the input grew well past it."""
         readings = (self.base, *self.since)
         if len(readings) < LEVEL_READINGS:
             return None
-        newest, level = readings[-LEVEL_READINGS:], max(reading.reported for reading in readings)
+        newest = readings[-LEVEL_READINGS:]
+        level = max(reading.reported for reading in readings)
+
         is_credible = level >= (LOWEST_LEVEL if self._has_moved else LOWEST_UNMOVED_LEVEL)
         is_highest = level >= 0.9 * self.reported[1]
-        # A server drops whole messages, so its figure wavers below the limit.
-        is_steady = min(reading.reported for reading in newest) >= 0.6 * level
+        is_steady = min(reading.reported for reading in newest) >= STEADY * level
         is_rising = all(before.reported < after.reported for before, after in pairwise(newest))
         grown = newest[-1].sure - self.base.sure
-        is_outgrown = grown >= max(0.15 * level, 3 * (level - self.base.reported))
+        is_outgrown = grown >= max(OUTGROWN * level, 3 * (level - self.base.reported))
         falls_short = level < LOW_RATIO * newest[-1].sure * calibration
         # Some servers leave out what they have cached, and report only what each request adds.
         step = (newest[-1].sure - newest[0].sure) / (LEVEL_READINGS - 1)
         is_only_the_new = self._has_moved and 0.7 * level < step * calibration < 1.3 * level
+
         is_level = is_credible and is_highest and is_steady and not is_rising
         return level if is_level and is_outgrown and falls_short and not is_only_the_new else None
 

@@ -37,6 +37,7 @@ def _identities(messages: Sequence[Message], task: int | None) -> list[Hashable]
 
 
 def _changed_lines(was: Message, now: Message) -> Iterator[str]:
+    # The first three lines name the two files and the first hunk's place.
     hunks = islice(unified_diff(_lines(was), _lines(now), n=2, lineterm=""), 3, None)
     return (" …" if line.startswith("@@") else line for line in hunks)
 

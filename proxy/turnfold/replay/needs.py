@@ -1,4 +1,7 @@
-"""What a model needed to see, judged by the reply that it really gave."""
+"""What a model needed to see, judged by the reply that it really gave.
+
+It borrows nothing from the engine, so that a mistake there cannot hide in the score.
+"""
 
 import json
 import re

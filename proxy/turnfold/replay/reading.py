@@ -28,7 +28,7 @@ def read(file: Path, offline: Offline, complain: Callable[[str], None]) -> Itera
     except BadFile as fault:
         problems.append(str(fault))
     if problems:
-        others = f" (and {len(problems) - 1:,} more in this file)" if problems[1:] else ""
+        others = f" (and {len(problems) - 1:,} more in this file)" if len(problems) > 1 else ""
         complain(f"{name_of(file)}: {problems[0]}{others}")
 
 

@@ -32,8 +32,8 @@ class Trial:
             for reply in recording.replies:
                 advance()
                 fitted = self.offline.fit(recording.before(reply))
-                history, policy, budget = fitted.request.history, fitted.policy, fitted.budget.tokens
-                if not budget:
+                history, policy = fitted.request.history, fitted.policy
+                if not (budget := fitted.budget.tokens):
                     model = printable(fitted.request.envelope.model)
                     whose = f"the model {model!r}" if model else "an unnamed model"
                     self.warnings.add(
@@ -48,9 +48,13 @@ class Trial:
     def row(self) -> dict[str, Any]:
         """A setting that differs between the models of the conversations is None."""
         usual = self._default.strategy_name, self._default.settings.budget, self._default.settings.compact_to
-        columns = zip(("strategy", "budget", "compact_to"), zip(*self._settings or [usual], strict=True), strict=True)
-        settings = {name: values[0] if len(set(values)) == 1 else None for name, values in columns}
+        strategies, budgets, targets = zip(*self._settings or [usual], strict=True)
+        settings = {"strategy": _common(strategies), "budget": _common(budgets), "compact_to": _common(targets)}
         return settings | self._score.figures()
+
+
+def _common(values: Sequence[object]) -> object:
+    return values[0] if len(set(values)) == 1 else None
 
 
 def trials_for(config: Path | None, strategies: Choices, budgets: Choices, targets: Choices) -> list[Trial]:

@@ -144,11 +144,10 @@ class Board:
 
     def _model(self, entry: Entry) -> Account:
         key = entry.report.model, entry.report.upstream
+        if key in self.models:
+            return self.models[key]
         # A name that the provider refuses takes no place, so misspellings cannot crowd out real models.
-        if key not in self.models and (
-            len(self.models) >= MOST_MODELS or (entry.failed and not entry.report.summariser)
-        ):
+        is_refused = entry.failed and not entry.report.summariser
+        if is_refused or len(self.models) >= MOST_MODELS:
             key = OTHER_MODELS
-        if key not in self.models:
-            self.models[key] = Account(*key)
-        return self.models[key]
+        return self.models.setdefault(key, Account(*key))

@@ -76,4 +76,5 @@ def _money(accounts: Sequence[Account], prices: Prices) -> Money:
 
 
 def _added(kind: type[Figures], items: Sequence[Figures]) -> Figures:
+    """Field by field."""
     return kind(*map(sum, zip(*map(astuple, items), strict=True)))

@@ -19,7 +19,7 @@ MOST_SENTENCES = 4
 def fold_card(report: Report, time: float) -> bytes:
     """As JSON, which is the smallest way to hold it."""
     stats = (item for stats in report.stats.values() for item in stats.items())
-    fallbacks = (f"{fallback.strategy} gave way: {fallback.reason}" for fallback in report.fallbacks)
+    fallbacks = (fallback.sentence for fallback in report.fallbacks)
     notes = filter(None, [report.blocked_by, *fallbacks, *report.warnings])
     card = {
         "time": time,

@@ -9,6 +9,8 @@ from msgspec import Struct
 
 from turnfold.transcript import Action
 
+LONGEST_LINE = 1000
+
 
 class Size(Struct, frozen=True):
     messages: int = 0
@@ -37,6 +39,10 @@ class SummariserUse(Struct, frozen=True):
 class Fallback(Struct, frozen=True):
     strategy: str
     reason: str
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.strategy} gave way: {self.reason}"
 
 
 class Report(Struct, kw_only=True):
@@ -96,10 +102,10 @@ class Report(Struct, kw_only=True):
 
     def lines(self) -> list[str]:
         """For people to read: one line, and below a new fold one more for each thing to know about it."""
-        name = " ".join(filter(None, ["[shadow]" * self.shadow, self.model, self.conversation[:8]]))
+        name = " ".join(filter(None, ["[shadow]" if self.shadow else "", self.model, self.conversation[:8]]))
         outcome = f"sent untouched, because {self.skipped}" if self.skipped else self._outcome()
         remarks = [] if self.fold == "reused" else self._remarks()
-        return [printable(line, 1000) for line in (f"{name}: {outcome}" if name else outcome, *remarks)]
+        return [printable(line, LONGEST_LINE) for line in (f"{name}: {outcome}" if name else outcome, *remarks)]
 
     def _outcome(self) -> str:
         done = {"none": "no fold", "new": f"new {self.strategy} fold", "reused": "fold reused"}[self.fold]
@@ -111,12 +117,13 @@ class Report(Struct, kw_only=True):
             done,
             f"retry {self.recoveries}" if self.recoveries else "",
             f"{self.elapsed_ms:.0f} ms",
-            "" if self.fits else "OVER BUDGET" + " by the head and the offer alone" * self._leaves_no_room,
         ]
+        if not self.fits:
+            facts.append("OVER BUDGET by the head and the offer alone" if self._leaves_no_room else "OVER BUDGET")
         return ", ".join(filter(None, facts))
 
     def _remarks(self) -> list[str]:
-        remarks = [f"{fallback.strategy} gave way: {fallback.reason}" for fallback in self.fallbacks]
+        remarks = [fallback.sentence for fallback in self.fallbacks]
         if (use := self.summariser) and use.calls:
             cost = "" if use.cost_usd is None else f", about ${use.cost_usd:.4f}"
             tokens = f"{use.input_tokens:,} tokens in, {use.output_tokens:,} out"

@@ -105,12 +105,14 @@ class CacheModel:
 
 
 def _is_warm(billed: Prompt, last: Prompt) -> bool:
+    """Whether the cache served at least half of what it could have held."""
     return 2 * billed.read >= (last.total or billed.total)
 
 
 def _compared(whole: Prompt, folded: Prompt, is_new: bool) -> Prompts:
     read = whole.read - (whole.total - folded.total)
-    return Prompts(whole, folded, folded.resized(folded.total, read) if is_new and read > folded.read else folded)
+    unbroken = folded.resized(folded.total, read) if is_new and read > folded.read else folded
+    return Prompts(whole, folded, unbroken)
 
 
 class Bill(Struct):

@@ -14,6 +14,8 @@ HOLD_SECONDS = 0.4
 """How long events without output are held back, in case a refusal follows them."""
 LONGEST_ERROR = 256 * 1024
 LONGEST_OPENING = 8 * 2**20
+KIND_BYTES = 200
+"""An event names its kind this early."""
 KEEP_ALIVES = ("ping", "keepalive")
 
 _ERROR_START = re.compile(rb'\s*\{\s*"error"\s*:\s*[{"]')
@@ -59,13 +61,16 @@ class StreamOpener:
         self._sent_kinds: set[str] = set()
 
     async def open(self, reply: aiohttp.ClientResponse) -> Opening:
-        events, held, kinds = _Events(), bytearray(), set[str]()
+        events = _Events()
+        held = bytearray()
+        held_kinds: set[str] = set()
         deadline: float | None = _after_hold()
         while len(held) + len(events.rest) < LONGEST_OPENING:
             chunk = await _read_until(reply, deadline)
             is_due = chunk is None
             # What never becomes an event, in a stream that only has the label of one, must not wait either.
-            if chunk == b"" or (is_due and events.rest and _kind(events.rest) not in self._preludes):
+            is_no_event = is_due and events.rest and _kind(events.rest) not in self._preludes
+            if chunk == b"" or is_no_event:
                 break
             events.rest += chunk or b""
             while event := events.take():
@@ -77,11 +82,11 @@ class StreamOpener:
                     return Opening(b"".join([held, event, events.rest]), classify(200, data), event=event)
                 elif kind not in self._sent_kinds:
                     held += event
-                    kinds.add(kind)
+                    held_kinds.add(kind)
             if is_due or deadline is None:
                 await self._flush(reply, bytes(held))
                 held.clear()
-                self._sent_kinds |= kinds
+                self._sent_kinds |= held_kinds
                 deadline = _after_hold() if events.rest else None
         return Opening(bytes(held + events.rest))
 
@@ -99,7 +104,8 @@ class _Events:
         if not end:
             self._searched = max(0, len(self.rest) - 2)
             return b""
-        event, self._searched = bytes(self.rest[: end.end()]), 0
+        event = bytes(self.rest[: end.end()])
+        self._searched = 0
         del self.rest[: len(event)]
         return event
 
@@ -120,5 +126,5 @@ async def _read_until(reply: aiohttp.ClientResponse, deadline: float | None) -> 
 
 
 def _kind(event: bytes | bytearray) -> str:
-    found = _TYPE.search(event, 0, 200)
+    found = _TYPE.search(event, 0, KIND_BYTES)
     return (found[1] or found[2]).decode(errors="replace") if found else ""

@@ -3,14 +3,13 @@
 import time
 
 from turnfold.dialects.base import Usage
+from turnfold.dialects.usage import MOST_TOKENS
 from turnfold.reports.board import Board, Entry
 from turnfold.reports.capture import Capture
 from turnfold.reports.metrics import Metrics
 from turnfold.reports.savings import Prompt
 from turnfold.server.outcome import Outcome
 from turnfold.settings.policy import Policies
-
-LARGEST_USAGE = 10**9
 
 
 class Recorder:
@@ -36,9 +35,9 @@ class Recorder:
 
 
 def _billed(usage: Usage | None) -> Prompt | None:
-    """None also for figures that cannot be true, since one of them would spoil every sum."""
+    """None also for figures whose sum cannot be true, since it would spoil every total."""
     if not usage:
         return None
     cached = usage.cache_read + usage.cache_write
     billed = Prompt(max(0, usage.input - cached), usage.cache_read, usage.cache_write)
-    return billed if billed.read >= 0 and billed.written >= 0 and 0 < billed.total < LARGEST_USAGE else None
+    return billed if billed.total < MOST_TOKENS else None

@@ -12,8 +12,6 @@ from turnfold.settings.models import Settings
 from turnfold.settings.policy import Policies
 from turnfold.settings.problems import BadSetting, KeyPath, validated, worded
 
-__all__ = ["Flags", "load", "validated"]
-
 
 def load(file: Path | None = None, **flags: Unpack[Flags]) -> Policies:
     """Raises ConfigError with a message that is ready to print."""

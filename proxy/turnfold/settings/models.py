@@ -18,6 +18,9 @@ from turnfold.settings.values import (
     Seconds,
     ShareOrTokens,
 )
+from turnfold.tokens import MediaCosts
+
+_USUAL_COSTS = MediaCosts()
 
 
 class _Section(Section):
@@ -68,9 +71,9 @@ class Access(_Section):
 
 
 class Media(_Section):
-    image: Tokens = Field(default=1600, description="The tokens counted for an image.")
-    audio: Tokens = Field(default=4000, description="The tokens counted for a sound.")
-    file: Tokens = Field(default=8000, description="The tokens counted for a file or a video.")
+    image: Tokens = Field(default=_USUAL_COSTS.image, description="The tokens counted for an image.")
+    audio: Tokens = Field(default=_USUAL_COSTS.audio, description="The tokens counted for a sound.")
+    file: Tokens = Field(default=_USUAL_COSTS.file, description="The tokens counted for a file or a video.")
 
 
 class Tools(_Section):

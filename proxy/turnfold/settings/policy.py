@@ -19,6 +19,9 @@ from turnfold.settings.models import ModelSettings, Settings
 from turnfold.settings.problems import BadSetting, KeyPath, quoted, suggestion, validated
 from turnfold.tokens import Counter, MediaCosts
 
+LONGEST_MODEL = 1000
+"""Only this much of a model's name counts."""
+
 
 class Policy(Struct, frozen=True, eq=False):
     settings: ModelSettings
@@ -46,7 +49,7 @@ class Policies:
         return iter((self.default, *self.by_name.values()))
 
     def for_model(self, model: str) -> Policy:
-        name = model[:1000].lower()
+        name = model[:LONGEST_MODEL].lower()
         if name in self._lowered:
             return self._lowered[name]
         for pattern, policy in self._lowered.items():

@@ -68,7 +68,7 @@ def _is_harmless(text: str) -> bool:
 
 
 def _problem(error: ErrorDetails, model: type[BaseModel]) -> str:
-    kind, path, given = error["type"], error["loc"], error["input"]
+    kind, path = error["type"], error["loc"]
     if kind == "extra_forbidden":
         return f"unknown key; {_key_advice(str(path[-1]), _fields_at(model, path[:-1]), model)}"
     if kind == "missing":
@@ -79,6 +79,7 @@ def _problem(error: ErrorDetails, model: type[BaseModel]) -> str:
     expected = next((f"expected {words}" for start, words in _EXPECTED.items() if kind.startswith(start)), None)
     text = expected or error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
     text = re.sub(r"^expected (?=greater|less)", "expected a number ", text)
+    given = error["input"]
     may_show = isinstance(given, str | int | float) and not any(_HOLDS_SECRET.search(str(key)) for key in path[-2:])
     return f"{text}, not {given!r}" if may_show and _is_harmless(str(given)) else text
 

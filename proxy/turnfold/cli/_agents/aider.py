@@ -19,7 +19,8 @@ PROVIDERS = {
 
 class Aider(Program):
     def upstreams(self) -> dict[str, str]:
-        variables, found = self._variables(), {}
+        variables = self._variables()
+        found = {}
         for default, names in PROVIDERS.items():
             found[names[0]] = next(filter(None, map(variables.get, names)), default)
         return found
@@ -36,7 +37,9 @@ class Aider(Program):
 
     def _variables(self) -> dict[str, str]:
         variables = self._loaded_env()
-        variables.update(assignment.partition("=")[::2] for assignment in self._assignments())
+        for assignment in self._assignments():
+            name, _, value = assignment.partition("=")
+            variables[name] = value
         base = self.option("--openai-api-base") or variables.get("AIDER_OPENAI_API_BASE")
         if base := base or files.text_at(self._config(), "openai-api-base"):
             variables["OPENAI_API_BASE"] = base
@@ -48,7 +51,9 @@ class Aider(Program):
 
     def _assignments(self) -> list[str]:
         given = self.options("--set-env") or self._loaded_env().get("AIDER_SET_ENV") or self._config().get("set-env")
-        return list(map(str, given if isinstance(given, list) else filter(None, [given])))
+        if isinstance(given, list):
+            return list(map(str, given))
+        return [str(given)] if given else []
 
     def _config(self) -> files.Table:
         named = self.option("--config", "-c")

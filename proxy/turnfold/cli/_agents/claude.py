@@ -6,6 +6,7 @@ from pathlib import Path
 
 from turnfold.cli._agents import files
 from turnfold.cli._agents.base import ANTHROPIC, Agent, Launch
+from turnfold.dialects.content import value_at
 from turnfold.errors import ConfigError
 
 VARIABLE = "ANTHROPIC_BASE_URL"
@@ -53,5 +54,4 @@ class ClaudeCode(Agent):
 
 
 def _is_trusted(state: files.Table) -> bool:
-    projects = state.get("projects") or {}
-    return any(projects.get(folder.as_posix(), {}).get("hasTrustDialogAccepted") for folder in files.upwards())
+    return any(value_at(state, "projects", folder.as_posix(), "hasTrustDialogAccepted") for folder in files.upwards())

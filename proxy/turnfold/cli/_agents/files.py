@@ -3,12 +3,12 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from turnfold.dialects.content import value_at
 from turnfold.errors import ConfigError
 
 Table = dict[str, Any]
@@ -52,7 +52,7 @@ def merged(layers: Iterable[Mapping[str, Any]]) -> Table:
 
 
 def text_at(table: Any, *keys: str) -> str:
-    value = reduce(lambda holder, key: holder.get(key) if isinstance(holder, dict) else None, keys, table)
+    value = value_at(table, *keys)
     return value if isinstance(value, str) else ""
 
 

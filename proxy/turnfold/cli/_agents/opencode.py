@@ -16,6 +16,8 @@ INLINE = "OPENCODE_CONFIG_CONTENT"
 LIBRARY_DEFAULTS = {"openai": ("OPENAI_BASE_URL", OPENAI), "anthropic": ("ANTHROPIC_BASE_URL", f"{ANTHROPIC}/v1")}
 # Its login decides on the host.
 LEFT_ALONE = "github-copilot"
+LONGEST_FILE_NAME = 255
+"""Asking whether a longer name is a folder raises."""
 
 _MODEL = re.compile(r"^\{$.*?^\}$", re.DOTALL | re.MULTILINE)
 
@@ -57,5 +59,6 @@ class OpenCode(Agent):
     def _ask(self, *words: str) -> str:
         # `opencode FOLDER` and `opencode run --dir FOLDER` take the settings of that project.
         first = "".join(self.command[1:2])
-        project = Path(self.option("--dir") or (first if first != "run" and len(first) < 256 else ""))
+        may_be_folder = first != "run" and len(first) <= LONGEST_FILE_NAME
+        project = Path(self.option("--dir") or (first if may_be_folder else ""))
         return self.ask(*words, cwd=project if project.is_dir() else None)[0]

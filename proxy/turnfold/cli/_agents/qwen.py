@@ -5,6 +5,7 @@ from pathlib import Path
 
 from turnfold.cli._agents import files
 from turnfold.cli._agents.base import Agent, Launch
+from turnfold.dialects.content import value_at
 from turnfold.errors import ConfigError
 
 OPTION = "--openai-base-url"
@@ -15,7 +16,7 @@ class QwenCode(Agent):
     def upstreams(self) -> dict[str, str]:
         self._refuse_listed_model()
         url, own = self._url(in_project=True), _settings(self._home)
-        asks_for_trust = ((own.get("security") or {}).get("folderTrust") or {}).get("enabled")
+        asks_for_trust = value_at(own, "security", "folderTrust", "enabled")
         if asks_for_trust and url != self._url(in_project=False):
             raise self.unknown_upstream("this folder sets a base URL, which counts only if you trust the folder")
         if not url:

@@ -1,0 +1,5 @@
+"""Wording that several commands share."""
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
