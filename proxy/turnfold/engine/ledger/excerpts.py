@@ -14,8 +14,8 @@ from turnfold.engine.steps import Step
 from turnfold.tokens import Counter
 from turnfold.transcript import Transcript
 
-HORIZON = 16
-"""Lines come from the newest history of up to this many times the room."""
+HORIZON, LEAST_HORIZON = 16, 200_000
+"""Lines come from the newest history of up to this many times the room, and at least this many tokens."""
 LOOKED_AT, LEAST_LOOKED_AT = 0.35, 6000
 """Lines for each token of room, and at least. Only the most promising texts are searched, which bounds the work."""
 CHARS_PER_TOKEN, LINE_TOKENS = 4, 3
@@ -36,7 +36,7 @@ def excerpts(history: Transcript, steps: Sequence[Step], end: int, told: str, ro
     frame = count(markup.quoted("output", "", markup.ABOUT_EXCERPTS)) + 1
     if room <= frame:
         return ""
-    start = bisect_left(range(end), -HORIZON * room, key=lambda index: -history.size(index, end))
+    start = bisect_left(range(end), -max(HORIZON * room, LEAST_HORIZON), key=lambda index: -history.size(index, end))
     start = max(history.task or 0, min(start, history.cuts[history.rounds_before(end) - 1]))
     now, removed = len(history.starts), range(history.head_end, end)
     sources = sources_of(history, steps, start)
