@@ -1,5 +1,6 @@
 import asyncio
 import json
+import logging
 import os
 import pty
 import re
@@ -13,6 +14,7 @@ import pytest
 from tests.support.conversations import Conversation
 from tests.support.proxy import TURNFOLD
 from turnfold.cli._agents import agent_for
+from turnfold.cli._tally import Tally
 from turnfold.errors import ConfigError
 
 OWN, OTHER, PROXY = "https://own.example/v1", "https://other.example/v1", "http://127.0.0.1:1"
@@ -109,6 +111,16 @@ async def test_upstream_overrides_the_variable_and_reports_go_to_their_file(prov
     assert (len(provider.posts), other_provider.seen) == (1, [])
     assert "turnfold: warning: a request stayed over its budget" in errors
     assert '"fits": false' in await asyncio.to_thread(Path("reports.jsonl").read_text)
+
+
+def test_warnings_after_a_run_quote_no_request_and_stay_text():
+    tally = Tally(shadow=False)
+
+    with tally.collecting_warnings():
+        logging.getLogger("asyncio").error("Exception in callback %s", "send(b'sk-secret')")
+        logging.getLogger("turnfold").warning("the store failed: %s", "\x1b[2J")
+
+    assert tally.lines()[:-1] == ["warning: Exception in callback send", "warning: the store failed: \ufffd[2J"]
 
 
 async def test_signals_reach_the_agent_and_a_run_without_requests_warns(provider):
