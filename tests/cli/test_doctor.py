@@ -6,6 +6,7 @@ import yaml
 from aiohttp import web
 from click.testing import CliRunner
 
+from tests.server.wire import CHUNKED_STREAM, Wire, chunk
 from tests.support.provider import error
 from turnfold.cli import main
 from turnfold.cli._checkup_keys import USUAL_VARIABLES, keys_for
@@ -64,6 +65,16 @@ async def test_a_named_model_may_get_its_window_from_the_catalogue(provider):
 
     assert code == 0
     assert "gpt-4o default 128,000 115,200 catalogue o200k auto" in output
+
+
+async def test_a_list_that_breaks_off_is_a_finding(provider):
+    # Too long for one read, so the break comes after the headers have been taken.
+    Wire(provider, CHUNKED_STREAM + chunk(b" " * 2**20) + b"not a chunk\r\n")
+
+    code, output = await doctor("--upstream", provider.url, "--model", "m")
+
+    assert code == 1
+    assert "sent a broken reply" in " ".join(output.split())
 
 
 async def test_a_long_list_is_cut_short(provider):

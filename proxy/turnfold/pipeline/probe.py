@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any, Literal
 from urllib.parse import quote
 
-import aiohttp
 from msgspec import Struct
 
 from turnfold.dialects.content import value_at
@@ -15,7 +14,7 @@ from turnfold.errors import HttpError
 from turnfold.pipeline import catalogue
 from turnfold.pipeline.budgets import SMALLEST_LIMIT, Limit
 from turnfold.pipeline.callers import KEY_HEADERS
-from turnfold.pipeline.upstreams import Connection
+from turnfold.pipeline.upstreams import FAULTS, Connection
 
 TIMEOUT = 2.0
 LARGEST_PAGE = 8 * 2**20
@@ -109,7 +108,7 @@ class Probe:
                 self._pages[target] = Page(None, failure=silence)
             except HttpError as fault:
                 self._pages[target] = Page(None, failure=str(fault))
-            except aiohttp.ClientError as fault:
+            except FAULTS as fault:
                 self._pages[target] = Page(None, failure=str(self._upstream.failure(fault)))
         return self._pages[target]
 

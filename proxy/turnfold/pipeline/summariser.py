@@ -16,7 +16,7 @@ from turnfold.errors import HttpError, SummaryFailed
 from turnfold.pipeline import catalogue
 from turnfold.pipeline.budgets import Budget
 from turnfold.pipeline.memory import Summary
-from turnfold.pipeline.upstreams import Connection
+from turnfold.pipeline.upstreams import FAULTS, Connection
 from turnfold.reports.report import SummariserUse, printable
 from turnfold.tokens import Counter
 from turnfold.transcript import Transcript
@@ -117,7 +117,7 @@ class Summariser:
             return line.dialect.answer(reply)
         except HttpError as fault:
             raise SummaryFailed(str(fault)) from fault
-        except (aiohttp.ClientError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as fault:
+        except (*FAULTS, ValueError, LookupError, TypeError, AttributeError, RecursionError) as fault:
             raise SummaryFailed("the summariser's reply could not be read") from fault
 
 
