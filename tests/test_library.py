@@ -8,7 +8,7 @@ import pytest
 from openai.types.chat import ChatCompletionMessage
 
 import turnfold
-from tests.support.conversations import Conversation
+from tests.support.conversations import Conversation, source
 
 PAGE = Path(__file__).parents[1] / "docs" / "library.md"
 
@@ -29,6 +29,19 @@ async def test_it_gives_what_the_proxy_sends(start_proxy, provider, dialect):
 
     assert [request for request, _ in results] == provider.requests
     assert len(proxy.new_folds) > 1
+
+
+async def test_it_keeps_the_proxys_floor_where_the_head_nearly_fills_the_window(start_proxy, provider):
+    talk = Conversation(rules=source("rules", 900)).reads(14, lines=20)
+    fixed = turnfold.compact(talk.requests()[0], budget="1m")[1]["before"]["total"]
+    window = fixed + 2000
+    proxy = await start_proxy(context_window=window, calibrate=False)
+    await proxy.play(talk)
+
+    request, report = turnfold.compact(talk.request(), context_window=window)
+
+    assert request == provider.last
+    assert report["after"]["total"] < window < report["before"]["total"]
 
 
 def test_the_argument_is_left_alone_and_the_report_is_plain_json():

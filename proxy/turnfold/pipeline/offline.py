@@ -79,7 +79,7 @@ class Offline:
         policy = self._policies.for_model(envelope.model)
         compactor, settings = self._compactors[policy], policy.settings
         found = None if settings.budget or settings.context_window else catalogue.window(envelope.model)
-        budget = budget_for(settings, envelope.max_output, found)
+        budget = budget_for(settings, envelope.max_output, found, fixed=request.history.fixed)
         walk = compactor.walk(request, budget, 1)
 
         made = known = self._remembered(compactor, request, walk)
