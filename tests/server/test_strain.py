@@ -1,0 +1,95 @@
+"""The proxy under large requests, and under many."""
+
+import asyncio
+import gc
+import sys
+import threading
+import tracemalloc
+from types import SimpleNamespace
+
+import pytest
+from aiohttp import web
+
+from tests.server.wire import CHAT, CHUNKED_STREAM, EVENT, HELLO, Wire, chunk, until
+from tests.support.conversations import Conversation
+from turnfold.pipeline import folds
+from turnfold.reports import board
+from turnfold.store import front
+
+KIB = 1024
+
+
+class StuckCounter:
+    """Stops at a text that starts with `STOP`, until it is released."""
+
+    def __init__(self):
+        self.is_stuck = False
+        self.released = threading.Event()
+
+    def __call__(self, text):
+        # On the event loop it would wait for ever, so there it goes on and is never seen stuck.
+        if text.startswith("STOP") and threading.current_thread() is not threading.main_thread():
+            self.is_stuck = True
+            self.released.wait()
+        return len(text) // 4
+
+
+@pytest.fixture
+def stuck(monkeypatch, tmp_path):
+    counter = StuckCounter()
+    # Counters are loaded once for each name.
+    counter.name = f"{tmp_path.name}:count"
+    monkeypatch.setitem(sys.modules, tmp_path.name, SimpleNamespace(count=counter))
+    yield counter
+    counter.released.set()
+
+
+async def test_stream_and_health_check_flow_while_a_million_tokens_are_counted(start_proxy, provider, stuck):
+    proxy = await start_proxy(counter=stuck.name, budget=8000, strategy="trim")
+    wire = Wire(provider, CHUNKED_STREAM + chunk(EVENT))
+    stream = await proxy.session.post(proxy.origin + CHAT, json=HELLO)
+    assert await stream.content.readexactly(len(EVENT)) == EVENT
+    provider.handler = None
+    talk = Conversation().read("large.py", "STOP " + "word " * 790_000).read("more.py", "word " * 20_000)
+
+    large = asyncio.create_task(proxy.send(talk.request()))
+    await until(lambda: stuck.is_stuck or large.done())
+    wire.transports[0].write(chunk(EVENT))
+
+    assert await stream.content.readexactly(len(EVENT)) == EVENT
+    assert (await proxy.session.get(f"{proxy.origin}/healthz")).status == 200
+    assert not large.done()
+    stuck.released.set()
+    assert (await large).status == 200
+    assert (proxy.report.before.total > 1_000_000, proxy.report.fits) == (True, True)
+    stream.close()
+
+
+async def test_memory_levels_off_while_conversations_pass(start_proxy, provider, monkeypatch):
+    monkeypatch.setattr(folds, "MADE_BYTES", 256 * KIB)
+    monkeypatch.setattr(front, "MEMORY_BYTES", 8 * KIB)
+    monkeypatch.setattr(board, "MOST_CONVERSATIONS", 4)
+    proxy = await start_proxy(budget=8000, strategy="trim", counter="chars", limits={"cache": "1MiB"})
+    # The usual reply counts the prompt, and remembers each text that it has counted.
+    provider.handler = lambda request, seen: web.json_response({"choices": []})
+
+    async def held_after(numbers):
+        for number in numbers:
+            talk = Conversation(task=f"Task {number}")
+            for step in range(8):
+                talk.read(f"{step}.py", f"{number} {step} " * 1000)
+            assert (await proxy.send(talk.request())).headers["X-Turnfold-Fold"] == "new"
+        provider.seen.clear()
+        proxy.reports.clear()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        full = await held_after(range(1000, 1020))
+        later = await held_after(range(1020, 1080))
+    finally:
+        tracemalloc.stop()
+
+    # A conversation has 56 KB. Only the few figures that are capped by number may stay of it.
+    assert later - full < 60 * 2 * KIB
