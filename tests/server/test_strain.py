@@ -65,6 +65,19 @@ async def test_stream_and_health_check_flow_while_a_million_tokens_are_counted(s
     stream.close()
 
 
+async def test_known_history_is_counted_off_the_loop_for_another_model(start_proxy, stuck):
+    proxy = await start_proxy(budget="1m", models={"other": {"counter": stuck.name}})
+    messages = Conversation().read("large.py", "STOP " + "word " * 100_000).reads(4).messages
+    await proxy.send({"messages": messages, "model": "m"})
+
+    switched = asyncio.create_task(proxy.send({"messages": messages, "model": "other"}))
+    await until(lambda: stuck.is_stuck or switched.done())
+
+    assert stuck.is_stuck
+    stuck.released.set()
+    assert (await switched).status == 200
+
+
 async def test_memory_levels_off_while_conversations_pass(start_proxy, provider, monkeypatch):
     monkeypatch.setattr(folds, "MADE_BYTES", 256 * KIB)
     monkeypatch.setattr(front, "MEMORY_BYTES", 8 * KIB)

@@ -93,6 +93,11 @@ class MessageCache:
         self.starts = Starts(size // 2)
         self._messages: LRUCache[Hashable, Message] = LRUCache(size // 2, _footprint)
         self._lock = Lock()
+        self._readers: dict[tuple[Dialect, Counter], Reader] = {}
+
+    def reader(self, dialect: Dialect, counter: Counter) -> "Reader":
+        """The same one for all models with this counter, so that they share what is counted."""
+        return self._readers.setdefault((dialect, counter), Reader(dialect, counter, self))
 
     def get(self, scope: Hashable, raws: Sequence[bytes], read: Callable[[bytes], Message]) -> list[Message]:
         with self._lock:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from turnfold.dialects import DIALECTS, writer
 from turnfold.dialects.reader import Envelope, MessageCache, Reader, Request
+from turnfold.dialects.starts import Start
 from turnfold.engine import folding, guard, notes
 from turnfold.engine.limits import Limits, Sizes, limits_for, task_tokens
 from turnfold.engine.points import FoldPoint, Walk
@@ -46,13 +47,18 @@ class Compactor:
     def __init__(self, policy: Policy, cache: MessageCache) -> None:
         self.policy = policy
         self.summarises = type(policy.strategy).summary_span is not Strategy.summary_span
-        self._readers = {name: Reader(dialect, policy.counter, cache) for name, dialect in DIALECTS.items()}
+        self._readers = {name: cache.reader(dialect, policy.counter) for name, dialect in DIALECTS.items()}
         self._chain = Chain(policy)
         # A conversation's head and budget seldom change.
         self._limits = lru_cache(maxsize=1024)(self._limits_for)
 
     def read(self, envelope: Envelope, headers: Mapping[str, str]) -> Request:
         return self._readers[envelope.dialect.name].read(envelope, headers)
+
+    def counted_start(self, envelope: Envelope) -> Start | None:
+        """A start that another counter has read spares no work."""
+        start = envelope.start
+        return start if start and start.reader is self._readers[envelope.dialect.name] else None
 
     def walk(self, request: Request, budget: Budget, calibration: float) -> Walk:
         history, strategy = request.history, self._chain.first

@@ -112,7 +112,9 @@ class Exchange:
         if self._is_bypassed:
             raise UnknownShape(f"the request has the {BYPASS} header")
         services, envelope, compactor = self._services, self._envelope, self._services.compactors[self._policy]
-        request = await _by_size(self.received, envelope.start, lambda: compactor.read(envelope, self._inbound.headers))
+        request = await _by_size(
+            self.received, compactor.counted_start(envelope), lambda: compactor.read(envelope, self._inbound.headers)
+        )
         caller = callers.identity(self._inbound, services.settings.access)
         route = Route(self.upstream, self.target, self.headers, caller, self._inbound)
         self._fitting = fitting = Fitting(services, self._policy, request, route, only_counts=self._only_counts)
