@@ -127,6 +127,10 @@ class Transcript:
     def rounds_before(self, end: int) -> int:
         return bisect_left(self.cuts, end)
 
+    def newest_round(self, end: int) -> int:
+        """Where the last round of `messages[:end]` starts."""
+        return self.cuts[self.rounds_before(end) - 1]
+
     def parts(self, indices: range | Sequence[int]) -> Iterator[tuple[Place, Part]]:
         for index in indices:
             for position, part in enumerate(self.messages[index].parts):

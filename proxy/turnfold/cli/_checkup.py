@@ -15,7 +15,7 @@ from turnfold.pipeline.budgets import Budget, budget_for
 from turnfold.pipeline.callers import Inbound, own_headers
 from turnfold.pipeline.probe import FROM_UPSTREAM, TIMEOUT, Finding, Probe
 from turnfold.pipeline.services import Services, open_services
-from turnfold.pipeline.upstreams import Connection, is_loopback
+from turnfold.pipeline.upstreams import Connection, is_own_address
 from turnfold.settings.policy import Policies, Policy
 
 MOST_LISTED = 8
@@ -118,7 +118,7 @@ class _Visit:
 
     async def _verdict(self) -> tuple[Level, str, str]:
         url, listen = self._url, self._policies.settings.listen
-        if url.port == listen.port and (is_loopback(url.host or "") or url.host == listen.host):
+        if is_own_address(url, listen):
             return "wrong", f"{url} is turnfold's own address", "Give the base URL that the client used before."
         page = await self._probe.listing()
         if not page.status:

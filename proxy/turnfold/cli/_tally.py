@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from turnfold.cli._wording import counted
-from turnfold.reports.log import _notice
+from turnfold.reports.log import notice
 from turnfold.server.outcome import Outcome
 
 MOST_WARNINGS = 10
@@ -36,7 +36,7 @@ class Tally(logging.Handler):
             self._warn(f"a request failed with status {outcome.status}")
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._warn(_notice(record))
+        self._warn(notice(record))
 
     @contextmanager
     def collecting_warnings(self) -> Iterator[None]:

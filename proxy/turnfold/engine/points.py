@@ -28,6 +28,10 @@ class FoldPoint(Struct, frozen=True):
     limits: Limits
     pressure: Pressure = "token_pressure"
 
+    def taking(self, size: int) -> "FoldPoint":
+        """The point to walk on from. Only a custom strategy can take more than it promised."""
+        return self if size <= self.restart else replace(self, restart=size)
+
 
 class Walk(Struct, frozen=True):
     history: Transcript

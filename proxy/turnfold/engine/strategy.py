@@ -100,7 +100,7 @@ class Strategy(Protocol):
 
     def allowance(self, history: Transcript, end: int, context: Context) -> int:
         """The most that a fold of the first `end` messages will take, from sizes alone."""
-        newest = history.cuts[history.rounds_before(end) - 1]
+        newest = history.newest_round(end)
         return max(context.target, history.fixed + history.size(newest, end))
 
     def summary_span(self, history: Transcript, context: Context) -> tuple[int, int] | None:

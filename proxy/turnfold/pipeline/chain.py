@@ -19,6 +19,8 @@ from turnfold.transcript import Edits, Message, Transcript
 Write = Callable[[Edits], Sequence[Message]]
 """Applies edits to the prefix, in its dialect."""
 
+BY_THE_GUARD = "the guard refused it: "
+
 log = logging.getLogger(__name__)
 
 
@@ -64,7 +66,7 @@ class Chain:
             except Exception as fault:  # the one boundary for a faulty strategy
                 if not isinstance(fault, TurnfoldError):
                     log.warning("the strategy %s raised", name, exc_info=fault)
-                refused = "the guard refused it: " if isinstance(fault, BrokenFold) else ""
+                refused = BY_THE_GUARD if isinstance(fault, BrokenFold) else ""
                 fallbacks += (Fallback(name, refused + describe(fault)),)
         return None, fallbacks
 

@@ -37,8 +37,7 @@ class Made(Struct, frozen=True):
 
     @property
     def counted(self) -> FoldPoint:
-        """The point to walk on from. Only a custom strategy can take more than it promised."""
-        return replace(self.point, restart=max(self.point.restart, self.size))
+        return self.point.taking(self.size)
 
 
 class Compactor:

@@ -10,13 +10,11 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from turnfold.dialects.reader import Request
 from turnfold.engine.points import FoldPoint
 from turnfold.reports.report import Fallback
-
-LONGEST_MODEL = 1000
+from turnfold.settings.policy import LONGEST_MODEL
 
 Record = TypeVar("Record")
 
@@ -41,8 +39,7 @@ class FoldRecord(Struct, frozen=True, omit_defaults=True):
 
     @property
     def counted(self) -> FoldPoint:
-        """The point to walk on from. Only a custom strategy can take more than it promised."""
-        return self.point if self.size <= self.point.restart else replace(self.point, restart=self.size)
+        return self.point.taking(self.size)
 
 
 def decode(kind: type[Record], stored: bytes) -> Record | None:

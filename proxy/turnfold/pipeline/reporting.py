@@ -7,6 +7,7 @@ from msgspec.structs import asdict
 from turnfold.dialects.reader import Envelope, Request
 from turnfold.engine.points import Walk
 from turnfold.pipeline.budgets import Budget
+from turnfold.pipeline.chain import BY_THE_GUARD
 from turnfold.pipeline.compactor import Made
 from turnfold.reports.report import Report, Size, Window, printable
 from turnfold.settings.policy import Policy
@@ -70,7 +71,7 @@ def _add_fold(report: Report, made: Made) -> None:
     report.stats = {made.strategy: made.fold.stats}
     report.input_pairing, report.pairing = map(asdict, made.pairings)
     report.fallbacks = (*report.fallbacks, *made.fallbacks)
-    report.refused = any(fallback.reason.startswith("the guard") for fallback in made.fallbacks)
+    report.refused = any(fallback.reason.startswith(BY_THE_GUARD) for fallback in made.fallbacks)
     report.warnings = (*report.warnings, *made.fold.warnings)
 
 

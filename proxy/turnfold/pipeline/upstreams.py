@@ -13,7 +13,7 @@ from yarl import URL
 from turnfold.errors import HttpError
 from turnfold.pipeline import aiohttp_gaps
 from turnfold.pipeline.callers import Inbound
-from turnfold.settings.models import Upstream
+from turnfold.settings.models import Listen, Upstream
 
 LONGEST_HEADER = 64 * 1024
 IDLE_SECONDS = 4
@@ -31,6 +31,12 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def is_own_address(url: URL, listen: Listen) -> bool:
+    here = ("localhost", "127.0.0.1")
+    is_own_host = url.host == listen.host or (url.host in here and listen.host in (*here, "0.0.0.0"))
+    return is_own_host and url.port == listen.port
 
 
 class _Reply(aiohttp.ClientResponse):

@@ -56,7 +56,7 @@ class _Router(logging.Handler):
                 self.reports.put(record)
         elif self.notices:
             # A traceback would keep the request's body alive for as long as the record waits.
-            kept = {"msg": _notice(record), "levelname": record.levelname, "created": record.created}
+            kept = {"msg": notice(record), "levelname": record.levelname, "created": record.created}
             self.notices.put(logging.makeLogRecord(kept))
 
 
@@ -90,7 +90,7 @@ def _json_line(record: logging.LogRecord) -> str:
     return json.dumps({"time": when, "event": record.levelname.lower(), "message": record.msg})
 
 
-def _notice(record: logging.LogRecord) -> str:
+def notice(record: logging.LogRecord) -> str:
     """One line. Of an exception it gives the type and the place, since its text may quote a request."""
     try:
         text = record.getMessage()

@@ -14,7 +14,7 @@ from aiohttp import web
 from yarl import URL
 
 from turnfold.errors import ConfigError
-from turnfold.pipeline.upstreams import LONGEST_HEADER
+from turnfold.pipeline.upstreams import LONGEST_HEADER, is_own_address
 from turnfold.server.app import BUFFERS, make_app
 from turnfold.server.intercept import Observer
 from turnfold.server.relay import drop_default_headers
@@ -106,11 +106,6 @@ async def _with_few_threads(main: Coroutine[Any, Any, Result]) -> Result:
 
 
 def _refuse_loop(settings: Settings) -> None:
-    listen = settings.listen
     for name, upstream in settings.upstreams.items():
-        url = URL(upstream.url)
-        is_here = url.host == listen.host or (
-            url.host in ("localhost", "127.0.0.1") and listen.host in ("localhost", "127.0.0.1", "0.0.0.0")
-        )
-        if url.port == listen.port and is_here:
+        if is_own_address(URL(upstream.url), settings.listen):
             raise ConfigError(f"the upstream {name!r} is this proxy itself; give it the provider's URL")

@@ -40,7 +40,7 @@ class _Event(Struct, frozen=True, order=True):
 
 
 def needs(history: Transcript, end: int, context: Context) -> Needs:
-    newest = history.cuts[history.rounds_before(end) - 1]
+    newest = history.newest_round(end)
     least, whole = (FRAME_TOKENS + size for size in words.sizes_before(history, newest, context.tools))
     target = context.target - history.fixed
     useful, wanted = (whole + int(share * target) for share in (USEFUL_SHARE, WANTED_SHARE))

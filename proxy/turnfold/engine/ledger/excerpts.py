@@ -37,7 +37,7 @@ def excerpts(history: Transcript, steps: Sequence[Step], end: int, told: str, ro
     if room <= frame:
         return ""
     start = bisect_left(range(end), -max(HORIZON * room, LEAST_HORIZON), key=lambda index: -history.size(index, end))
-    start = max(history.task or 0, min(start, history.cuts[history.rounds_before(end) - 1]))
+    start = max(history.task or 0, min(start, history.newest_round(end)))
     now, removed = len(history.starts), range(history.head_end, end)
     sources = sources_of(history, steps, start)
     visible = [source for source in sources if source.place[0] not in removed]

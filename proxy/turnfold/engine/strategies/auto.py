@@ -51,7 +51,7 @@ class Auto(Strategy):
             kept.texts,
             written.text,
             stats=stats | written.stats,
-            passes={"ledger": len(kept.remove)} | ({"cut-to-fit": len(kept.actions)} if kept.actions else {}),
+            passes={"ledger": len(kept.remove)} | kept.passes,
             actions=kept.actions,
             warnings=written.warnings,
         )
