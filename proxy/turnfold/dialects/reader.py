@@ -142,7 +142,9 @@ class Reader:
 
     def _history(self, envelope: Envelope) -> list[Message]:
         start, history = envelope.start, envelope.fields[self.dialect.history_field]
-        entries = self.dialect.entries(history)[bool(start) :]
+        entries = self.dialect.entries(history)
+        if start:
+            del entries[0]  # the stand-in
         known = start.messages if start else ()
         if len(known) + len(entries) > MAX_MESSAGES:
             raise HttpError(413, "too_many_messages", f"the request has more than {MAX_MESSAGES:,} messages")

@@ -52,7 +52,9 @@ class Starts:
         self._lock = Lock()
 
     def find(self, body: bytes) -> Start | None:
-        for length in (len(body), len(body) // 2, len(body) // 4) if len(body) >= SMALLEST_BODY else ():
+        if len(body) < SMALLEST_BODY:
+            return None
+        for length in (len(body), len(body) // 2, len(body) // 4):
             with self._lock:
                 start = self._starts.get(_key(body, length))
             if start and start.begins(body):
@@ -65,7 +67,9 @@ class Starts:
         """`history` is the array in `body`, with a stand-in for the messages of `earlier`."""
         settled = messages[:-UNSETTLED]
         known = len(earlier.messages) if earlier else 0
-        entries = [STAND_IN] * bool(earlier) + [message.raw for message in settled[known:]]
+        entries = [message.raw for message in settled[known:]]
+        if earlier:
+            entries.insert(0, STAND_IN)
         if len(body) < SMALLEST_BODY or len(entries) < 2:
             return
         first = history.index(entries[0])
@@ -91,5 +95,5 @@ def stands_first(history: bytes) -> bool:
 
 def _key(body: bytes, length: int) -> Hashable:
     """A sample from deep in the body, since many conversations begin alike, at a place that seldom moves."""
-    place = 1 << length.bit_length() - 1
+    place = 1 << (length.bit_length() - 1)
     return place, body[max(0, place - SAMPLE_BYTES) : place]

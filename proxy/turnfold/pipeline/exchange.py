@@ -47,7 +47,9 @@ class Exchange:
     """`body` and `headers` are what goes to `target` on `upstream`. An untouched `body` is `received` itself."""
 
     def __init__(self, services: Services, envelope: Envelope, inbound: Inbound, *, only_counts: bool) -> None:
-        self._services, self._envelope, self._inbound = services, envelope, inbound
+        self._services = services
+        self._envelope = envelope
+        self._inbound = inbound
         self._only_counts = only_counts
         self._policy = services.policies.for_model(envelope.model)
         self._is_bypassed = inbound.headers.get(BYPASS, "0").lower() not in ("0", "false", "no", "off")
@@ -111,7 +113,9 @@ class Exchange:
     async def _fit(self) -> Attempt:
         if self._is_bypassed:
             raise UnknownShape(f"the request has the {BYPASS} header")
-        services, envelope, compactor = self._services, self._envelope, self._services.compactors[self._policy]
+        services = self._services
+        envelope = self._envelope
+        compactor = self._services.compactors[self._policy]
         request = await _by_size(
             self.received, compactor.counted_start(envelope), lambda: compactor.read(envelope, self._inbound.headers)
         )

@@ -49,7 +49,10 @@ class Attempt(Struct, frozen=True):
 
 class Fitting:
     def __init__(self, services: Services, policy: Policy, request: Request, route: Route, *, only_counts: bool):
-        self._services, self._policy, self._route, self._only_counts = services, policy, route, only_counts
+        self._services = services
+        self._policy = policy
+        self._route = route
+        self._only_counts = only_counts
         self._shadow, self._envelope = services.settings.shadow, request.envelope
         self._keys = Keys(route.caller, route.upstream.settings.url, request, policy.signature, self._shadow)
         self.request = request
@@ -70,7 +73,9 @@ class Fitting:
         return budget_for(self._policy.settings, max_output, known.window, guess or known.limit, fixed)
 
     async def fit(self, budget: Budget, *, after_refusal: bool = False) -> Attempt:
-        request, known, compactor = self.request, self.known, self._services.compactors[self._policy]
+        request = self.request
+        known = self.known
+        compactor = self._services.compactors[self._policy]
         walk = compactor.walk(request, budget, known.calibration)
         moved = after_refusal or known.conversation.room not in (None, walk.limits.room)
         job = Job(
@@ -128,7 +133,9 @@ class Fitting:
     async def _summariser(self, budget: Budget, previous: Summary) -> Summariser:
         if self._shadow:
             raise SummaryFailed("shadow mode makes no model call")
-        route, envelope, options = self._route, self._envelope, self._policy.strategy.options
+        route = self._route
+        envelope = self._envelope
+        options = self._policy.strategy.options
         options = options if isinstance(options, SummarizeOptions) else SummarizeOptions()
         counted = budget.counted(self.known.calibration)
         own = Line(route.upstream, route.target, route.headers, envelope.dialect, envelope.model, counted)

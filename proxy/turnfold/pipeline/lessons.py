@@ -48,7 +48,10 @@ class Knowledge:
     """One request's view. Each change goes to the store at once, on top of the newest record."""
 
     def __init__(self, lessons: Lessons, keys: Keys, model: str, *, calibrates: bool) -> None:
-        self._lessons, self._keys, self._name, self._calibrates = lessons, keys, model, calibrates
+        self._lessons = lessons
+        self._keys = keys
+        self._name = model
+        self._calibrates = calibrates
         self._model, self.conversation = ModelRecord(), ConversationRecord()
         self.window: Limit | None = None
         """What the upstream or the catalogue says."""

@@ -58,14 +58,18 @@ class Keys:
         self.model, opened = _scope(caller, url, envelope.model[:LONGEST_MODEL], envelope.dialect.name, shadow)
         scope = opened.copy()
         scope.update(request.preamble_digest)
-        self._scope, self._signature, self._messages = scope.copy(), signature, history.messages
+        self._scope = scope.copy()
+        self._signature = signature
+        self._messages = history.messages
         scope.update(b"".join([message.digest for message in history.messages[: history.head_end]]))
         self.conversation = f"conversation:{scope.hexdigest()}"
         self.conversation_id = self.conversation[-16:]
 
     def folds(self, ends: Sequence[int]) -> list[str]:
         """The key of a fold at each of `ends`, which ascend."""
-        running, keys, start = self._scope.copy(), [], 0
+        running = self._scope.copy()
+        keys = []
+        start = 0
         running.update(self._signature.encode())
         for end in ends:
             running.update(b"".join([message.digest for message in self._messages[start:end]]))

@@ -17,7 +17,9 @@ class Outlet:
     """Owns `descriptor`. It writes past Python's streams, whose locks a stalled write would hold at exit."""
 
     def __init__(self, descriptor: int, name: str, render: Callable[[logging.LogRecord], str]) -> None:
-        self._descriptor, self._name, self._render = descriptor, name, render
+        self._descriptor = descriptor
+        self._name = name
+        self._render = render
         self._records: queue.SimpleQueue[logging.LogRecord | None] = queue.SimpleQueue()
         self._is_losing = self._in_mid_line = False
         self._thread = threading.Thread(target=self._drain, name="turnfold-log", daemon=True)
@@ -44,7 +46,8 @@ class Outlet:
 
     def _write(self, line: str) -> None:
         # A full disk can leave half a line, which must not spoil the next one.
-        rest = ("\n" * self._in_mid_line + line + "\n").encode(errors="replace")
+        start = "\n" if self._in_mid_line else ""
+        rest = f"{start}{line}\n".encode(errors="replace")
         while rest:
             rest = rest[os.write(self._descriptor, rest) :]
             self._in_mid_line = bool(rest)

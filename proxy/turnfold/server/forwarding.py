@@ -61,7 +61,9 @@ def refusal(error: HttpError, dialect: Dialect = CHAT) -> web.Response:
 def _dialect(endpoint: re.Match[str] | None, request: web.Request) -> Dialect:
     if not endpoint:
         return MESSAGES if "anthropic-version" in request.headers else CHAT
-    return CHAT if endpoint["chat"] else RESPONSES if endpoint["responses"] else MESSAGES
+    if endpoint["chat"]:
+        return CHAT
+    return RESPONSES if endpoint["responses"] else MESSAGES
 
 
 def _check_way(request: web.Request, inbound: Inbound) -> None:

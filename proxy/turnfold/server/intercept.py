@@ -47,7 +47,9 @@ class _Call:
     """The attempts at one request. Only a refusal that turnfold can cure leads to another."""
 
     def __init__(self, request: web.Request, inbound: Inbound, exchange: Exchange, raw: bytes) -> None:
-        self._inbound, self._exchange, self._raw = inbound, exchange, raw
+        self._inbound = inbound
+        self._exchange = exchange
+        self._raw = raw
         self._watcher = UsageWatcher()
         self._relay = Relay(request, exchange.upstream, watch=self._watcher.feed)
         self._status: int | None = None

@@ -47,7 +47,10 @@ class Relay:
         decoded: bool = True,
         watch: Callable[[bytes], None] = lambda chunk: None,
     ) -> None:
-        self._request, self._upstream, self._decoded, self._watch = request, upstream, decoded, watch
+        self._request = request
+        self._upstream = upstream
+        self._decoded = decoded
+        self._watch = watch
         self._response: web.StreamResponse | None = None
 
     @property

@@ -141,7 +141,8 @@ class _Quotes:
         for order in sorted(numbers, key=lambda order: (self._sources[order].place, order)):
             source = self._sources[order]
             section = sections[source.heading]
-            section += [markup.GAP] if section and source.kind != "call" else []
+            if section and source.kind != "call":
+                section.append(markup.GAP)
             section += map(str.rstrip, _with_gaps(source, self._rows[order], sorted(numbers[order])))
         for heading, section in sections.items():
             yield f"{markup.SOURCE} {heading}"

@@ -92,7 +92,8 @@ class _Backwards:
         for path in use.paths:
             self._files[path].heat += 1 / (1 + (self._now - step.turn) / HEAT_TURNS) ** 2
         if use.kind == "read" and use.paths:
-            yield from self._read(step) if holds_content(step.result) else ()
+            if holds_content(step.result):
+                yield from self._read(step)
             return
         # A command that fails may still have changed files before that.
         written = list(self._changed(step)) if is_command(use) or not output.failed(step.result) else []
@@ -103,7 +104,8 @@ class _Backwards:
         if not (superseded or use.kind == "plan" or (written and not is_command(use))):
             self._answered.add(use.key)
             lines, heading = output_lines(step.result), output.shortened(doing(step), HEADING_CHARS)
-            heading += EARLIER_HITS * (use.kind == "search" and self._names_changed_file(step))
+            if use.kind == "search" and self._names_changed_file(step):
+                heading += EARLIER_HITS
             for path, changed in diff_lines(step.result):
                 yield replace(self._from_files(step, changed, [self._files[path]], f"a diff of {path}"), kind="diff")
             yield Source("output", step.place, step.turn, lines, heading, self.outdated(lines))
@@ -144,6 +146,7 @@ class _Backwards:
 
     def _from_files(self, step: Step, lines: Lines, files: Sequence[File], heading: str = "") -> Source:
         heading = heading or ", ".join(dict.fromkeys(file.path for file in files[:8]))
-        heading += UNSEEN_CHANGE * any(file.changed_unseen for file in files)
+        if any(file.changed_unseen for file in files):
+            heading += UNSEEN_CHANGE
         outdated = frozenset().union(*(file.outdated(lines.keys) for file in files))
         return Source("file", step.place, step.turn, lines, heading, outdated, files[0], self._reads[step.use.key] or 1)
