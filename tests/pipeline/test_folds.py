@@ -242,3 +242,17 @@ async def test_full_disk_costs_one_warning_and_no_request(serve, provider, folde
         await check_folds_as_usual(client, provider)
 
     assert (tmp_path / "log").read_text().count("folds are kept in memory for now") == 1
+
+
+async def test_same_request_gets_the_same_fold_after_its_reply_has_raised_the_calibration(start_proxy, provider):
+    talk = Conversation()
+    for number in range(12):
+        talk.read(f"filler{number}.txt", "word " * 500)
+    proxy = await start_proxy(budget=4000)
+    provider.ratio = 1.5
+
+    for _ in range(2):
+        await proxy.send(talk.request())
+
+    assert [report.calibration > 1 for report in proxy.reports] == [False, True]
+    assert provider.posts[0].body == provider.posts[1].body

@@ -311,3 +311,28 @@ async def test_shadow_mode_calls_no_model(start, provider, talk):
     await proxy.send(talk.request())
 
     assert provider.requests == [talk.request()]
+
+
+def long_chat(turns, words):
+    talk = Conversation()
+    for number in range(turns):
+        talk.turn(f"Turn {number}: " + "word " * words)
+    return talk
+
+
+async def test_chat_whose_turns_fill_the_room_still_gets_its_summary(start_proxy, provider):
+    proxy = await start_proxy(**SUMMARIZE)
+    numbering(provider)
+
+    await proxy.play(long_chat(30, 150))
+
+    assert [report.fallbacks for report in proxy.new_folds] == [()] * len(proxy.new_folds)
+    assert summary_in(agent_requests(provider)[-1]) == f"Notes no. {len(summary_calls(provider))}."
+
+
+async def test_middle_beyond_the_budget_takes_one_call_where_the_window_holds_it(start_proxy, provider):
+    proxy = await start_proxy(**SUMMARIZE, context_window=128_000)
+
+    await proxy.send(Conversation().reads(30).request())
+
+    assert len(summary_calls(provider)) == 1

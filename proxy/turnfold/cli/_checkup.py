@@ -143,7 +143,7 @@ class _Visit:
         target = self._upstream.target(Inbound(f"/v1{self._dialect.path}", "", headers))
         try:
             async with asyncio.timeout(TIMEOUT), await self._upstream.send("POST", target, headers, b"{}") as reply:
-                return reply.status in (400, 401, 403, 422)
+                return reply.status in (400, 401, 403, 422) or (reply.ok and reply.content_type == "application/json")
         except (HttpError, TimeoutError):
             return False
 

@@ -76,6 +76,9 @@ def plan(history: Transcript, end: int, context: Context, needs: Needs) -> Plan:
     if whole + least <= room:
         if whole + needs.useful <= target:
             return Plan(target, whole)
+        if least < needs.least:
+            # Old turns go in any case, and a fuller fold would only bring the next one nearer.
+            return Plan(max((target + room) // 2, whole + least // 2), whole)
         words = needs.words if needs.words <= min(room - whole, FULLEST_WITH_WORDS * room) else least
         wanted = min(needs.wanted, int(FULLEST * room) - whole)
         return Plan(max(target, whole + max(words, wanted)), whole)

@@ -114,8 +114,10 @@ def _key_header(names: Container[str]) -> str | None:
 
 def _keyed(headers: Mapping[str, str], name: str, key: str | None) -> CIMultiDict[str]:
     keyed = CIMultiDict([item for item in headers.items() if item[0].lower() not in KEY_HEADERS])
-    if key:
-        keyed[name] = f"Bearer {key}" if name == "authorization" else key
+    if key and name == "authorization":
+        keyed["Authorization"] = f"Bearer {key}"
+    elif key:
+        keyed[name] = key
     return keyed
 
 

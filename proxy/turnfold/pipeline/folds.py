@@ -37,7 +37,11 @@ class Job(Struct, frozen=True):
 
     def outgrows(self, record: FoldRecord | None) -> bool:
         """Whether the request needs a further fold after this one."""
-        return bool(self.walk.pressure(record.counted if record else None, len(self.request.history)))
+        point = record.counted if record else None
+        if record and record.size and self.walk.limits.room < record.point.limits.room:
+            # The room has shrunk, so no walk would find this fold again. It stays as long as its real size fits.
+            point = replace(record.point, restart=record.size)
+        return bool(self.walk.pressure(point, len(self.request.history)))
 
 
 class Found(Struct, frozen=True):

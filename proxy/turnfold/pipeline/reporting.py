@@ -45,7 +45,7 @@ def fill(
         report.target = round((history.fixed + walk.limits.target) * factor)
         report.fits = after <= budget.tokens
     if not report.fits:
-        report.blocked_by = _obstacle(report, history, walk)
+        report.blocked_by = _obstacle(report, history, walk, made)
     if made:
         _add_fold(report, made)
     return total
@@ -75,7 +75,7 @@ def _add_fold(report: Report, made: Made) -> None:
     report.warnings = (*report.warnings, *made.fold.warnings)
 
 
-def _obstacle(report: Report, history: Transcript, walk: Walk) -> str:
+def _obstacle(report: Report, history: Transcript, walk: Walk, made: Made | None) -> str:
     if walk.limits.floored or not history.starts:
         return (
             f"the head ({report.window.head:,} tokens) and the offer ({report.window.offer:,}) leave no room in a "
@@ -83,4 +83,6 @@ def _obstacle(report: Report, history: Transcript, walk: Walk) -> str:
         )
     if walk.strategy.removes_rounds:
         return "the newest round cannot be cut further: calls and a person's newest message always go whole"
+    if made and made.edits and made.point.end < len(history):
+        return "this strategy spaces its folds to keep the prompt cache, and the next is not due yet; `auto` would fit"
     return "this strategy removes no message, and what is left is recent, named or no tool result; `auto` would fit"

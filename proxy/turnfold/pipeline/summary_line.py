@@ -55,7 +55,9 @@ async def line_for(services: Services, options: SummarizeOptions, own: Line, cal
     target = _beside(own, options, dialect) if is_own else upstream.target(Inbound(f"/v1{dialect.path}", "", headers))
     line = replace(own, upstream=upstream, target=target, headers=headers, dialect=dialect, model=model)
     if is_own and model == own.model and not options.context_window:
-        return line
+        # A budget below the window is there to keep the agent's requests small, and need not split a summary.
+        is_below_window = own.budget.source == "settings" and own.budget.ceiling
+        return replace(line, budget=replace(own.budget, tokens=own.budget.ceiling)) if is_below_window else line
     return replace(line, budget=await _budget(services, options, upstream, model, headers, caller))
 
 
@@ -88,8 +90,10 @@ async def _budget(
     settings = services.policies.for_model(model).settings
     if options.context_window:
         settings = settings.model_copy(update={"budget": None, "context_window": options.context_window})
-    # A budget meant for all models says nothing of this one's window, which may well be smaller.
+    if settings.budget and settings.budget != services.policies.default.settings.budget:
+        return budget_for(settings, None).counted(UNCALIBRATED)
+    # A budget meant for all models says nothing of this one's window, so it stands in only where none is known.
     by_window = settings.model_copy(update={"budget": None})
     found = await services.window(by_window, upstream, model, headers, caller)
-    budgets = [budget_for(settings, None, found), budget_for(by_window, None, found)]
-    return min(budgets, key=lambda budget: budget.tokens or float("inf")).counted(UNCALIBRATED)
+    budget = budget_for(by_window, None, found)
+    return (budget if budget.tokens else budget_for(settings, None)).counted(UNCALIBRATED)

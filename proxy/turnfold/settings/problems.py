@@ -88,7 +88,7 @@ def _key_advice(key: str, beside: dict[str, Any], root: type[BaseModel]) -> str:
     if re.match(r"\w+[:=]", key):
         return "write it as `key: value`, with a space after the colon"
     homes = [section for section in root.model_fields if key in _fields_at(root, (section,))]
-    return f"it belongs under `{homes[0]}`" if homes else suggestion(key, beside)
+    return f"it belongs under `{homes[0]}`" if homes and f"{key}s" not in beside else suggestion(key, beside)
 
 
 def _fields_at(annotation: Any, path: KeyPath) -> dict[str, Any]:

@@ -263,3 +263,14 @@ def test_odd_history_keeps_its_allowance_and_its_budget(seed, dialect):
     if report["fold"] == "new":
         folded = fold(request, budget, dialect)
         assert folded.tokens <= folded.allowance <= budget
+
+
+async def test_chat_whose_old_turns_must_go_anyway_does_not_fold_on_every_request(start_proxy):
+    talk = Conversation()
+    for number in range(40):
+        talk.turn(f"Turn {number}: " + "word " * 500)
+    proxy = await start_proxy(budget=4000, calibrate=False)
+
+    await proxy.play(talk)
+
+    assert [report.fold for report in proxy.reports[-12:]].count("new") <= 6

@@ -56,7 +56,8 @@ def write(history: Transcript, end: int, room: int, context: Context) -> Ledger:
     count = context.count
     live = _live_words(history) if end == len(history) else ""
     room -= JOIN_TOKENS + count(f"{markup.OPENING}\n{markup.CLOSING}\n\n{live}")
-    said = words.choose(history, history.rounds[-1].start if live else end, max(room, 0), context.tools, count)
+    for_words = max(room - (count(_summary(context)) + 1 if context.summary else 0), 0)
+    said = words.choose(history, history.rounds[-1].start if live else end, for_words, context.tools, count)
     stats = {"turns_shortened": said.shortened, "turns_dropped": said.dropped}
     if room < 0:
         return Ledger(live, stats, said.warnings)
@@ -70,6 +71,10 @@ def write(history: Transcript, end: int, room: int, context: Context) -> Ledger:
     return Ledger(f"{text}\n\n{live}" if live else text, stats, said.warnings)
 
 
+def _summary(context: Context) -> str:
+    return markup.quoted("summary", context.summary, "written by a model")
+
+
 def _live_words(history: Transcript) -> str:
     """Where the newest round goes too, its user input is still the live turn, and follows the record."""
     return "\n\n".join(part.text for part in newest_input(history, history.rounds[-1]))
@@ -78,8 +83,7 @@ def _live_words(history: Transcript) -> str:
 def _story(history: Transcript, steps: Sequence[Step], end: int, said: words.Words, room: int, context: Context) -> str:
     """What was asked, done and concluded, in order of time, and then what comes next."""
     if context.summary:
-        summary = markup.quoted("summary", context.summary, "written by a model")
-        return "\n".join([*_timeline(said.entries, {}), summary])
+        return "\n".join([*_timeline(said.entries, {}), _summary(context)])
     count = context.count
     scale = min(2 * room, max(room, SMALL_LEDGER))
     plan = progress.plan(steps, end, int(PLAN_SHARE * scale), count)

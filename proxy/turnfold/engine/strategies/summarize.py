@@ -13,6 +13,8 @@ from turnfold.transcript import Transcript
 
 SUMMARY_SHARE = 0.6
 """Of the room that the person's words and the newest rounds leave. The index of names gets the rest."""
+LEAST_SUMMARY_SHARE = 0.2
+"""Of the whole record. Where the words outgrow it, the summary is all that tells of the oldest ones."""
 SHORTEST_SUMMARY = 60
 
 
@@ -47,8 +49,9 @@ class Summarize(Auto):
 
     def summary_span(self, history: Transcript, context: Context) -> tuple[int, int] | None:
         kept = self._recent(history, context)
-        room = context.allowance - history.fixed - kept.tokens - ledger.words_tokens(history, kept.start, context)
-        tokens = min(self.options.max_summary_tokens, int(SUMMARY_SHARE * room))
+        room = context.allowance - history.fixed - kept.tokens
+        beside_words = SUMMARY_SHARE * (room - ledger.words_tokens(history, kept.start, context))
+        tokens = min(self.options.max_summary_tokens, int(max(beside_words, LEAST_SUMMARY_SHARE * room)))
         if kept.remove and tokens < min(SHORTEST_SUMMARY, self.options.max_summary_tokens):
             raise SummaryFailed("the budget leaves no room for a summary")
         return (kept.start, tokens) if kept.remove else None
