@@ -5,6 +5,7 @@ import io
 import ipaddress
 import urllib.request
 from collections.abc import AsyncIterable, Mapping
+from functools import lru_cache
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -22,6 +23,8 @@ BUFFERED_BODY = 48 * 1024
 """Up to this size a body is written without waiting for the upstream to read."""
 LARGE_BODY = 2**20
 """Above this a body is written in pieces, with other work in between."""
+AUTO_HEADERS = ("Accept", "Accept-Encoding", "User-Agent", "Content-Type")
+"""aiohttp adds these where they are missing. Most clients send all four, which spares it a slow path."""
 FAULTS = (aiohttp.ClientError, HttpProcessingError, TimeoutError, ConnectionError)
 """What talking to an upstream can raise."""
 
@@ -56,7 +59,6 @@ def new_session() -> aiohttp.ClientSession:
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),
         response_class=_Reply,
-        skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent", "Content-Type"),
         max_field_size=LONGEST_HEADER,
         max_line_size=LONGEST_HEADER,
     )
@@ -87,14 +89,7 @@ class Connection:
 
     def target(self, inbound: Inbound) -> str:
         """The path and query upstream. The base URL stands for the client's `/v1`, with or without it."""
-        path, base = inbound.path, self.base_path
-        # Anthropic's clients add `/v1` themselves, whether or not their base URL has it.
-        adds_version = "anthropic-version" in inbound.headers or path.startswith("/v1/messages")
-        if adds_version and _is_under(path, "/v1/v1"):
-            path = path.removeprefix("/v1")
-        if not _is_under(path, base):
-            keeps_version = adds_version and not base.endswith("/v1")
-            path = base + (path.removeprefix("/v1") if _is_under(path, "/v1") and not keeps_version else path)
+        path = _path_upstream(inbound.path, self.base_path, "anthropic-version" in inbound.headers)
         return f"{path}?{inbound.query}" if inbound.query else path
 
     async def send(
@@ -113,7 +108,8 @@ class Connection:
                 method,
                 URL(self._origin + target, encoded=True),
                 headers=headers,
-                data=io.BytesIO(body) if isinstance(body, bytes) and size > LARGE_BODY else body,
+                data=_payload(body) if isinstance(body, bytes) else body,
+                skip_auto_headers=[name for name in AUTO_HEADERS if name not in headers] or None,
                 allow_redirects=False,
                 auto_decompress=decode,
                 proxy=self._proxy,
@@ -139,6 +135,24 @@ class Connection:
         if isinstance(fault, TimeoutError):
             return HttpError(504, "upstream_timeout", f"{where} sent nothing for {self.settings.read_timeout:g} s")
         return HttpError(502, "upstream_failed", f"{where} closed the connection or sent a broken reply")
+
+
+@lru_cache(maxsize=64)
+def _path_upstream(path: str, base: str, from_anthropic_client: bool) -> str:
+    # Anthropic's clients add `/v1` themselves, whether or not their base URL has it.
+    adds_version = from_anthropic_client or path.startswith("/v1/messages")
+    if adds_version and _is_under(path, "/v1/v1"):
+        path = path.removeprefix("/v1")
+    if _is_under(path, base):
+        return path
+    keeps_version = adds_version and not base.endswith("/v1")
+    return base + (path.removeprefix("/v1") if _is_under(path, "/v1") and not keeps_version else path)
+
+
+def _payload(body: bytes) -> aiohttp.Payload:
+    if len(body) <= LARGE_BODY:
+        return aiohttp.BytesPayload(body)
+    return aiohttp.BytesIOPayload(io.BytesIO(body), disposition=None)
 
 
 def _is_under(path: str, folder: str) -> bool:

@@ -85,7 +85,13 @@ class Body:
         return raw, plain
 
     async def _receive(self) -> bytes:
-        content, now = self.request.content, asyncio.get_running_loop().time
+        content = self.request.content
+        if content.is_eof():
+            # A small body arrives with its headers.
+            self._check_size(len(whole := content.read_nowait()))
+            self._hold(whole)
+            return whole
+        now = asyncio.get_running_loop().time
         chunks, latest = [], now() + UPLOAD_SECONDS
         while not content.at_eof():
             if not (chunk := content.read_nowait()):

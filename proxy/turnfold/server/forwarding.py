@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from urllib.parse import unquote
 
 from aiohttp import web
+from msgspec import Struct
 
-from turnfold.dialects import CHAT, MESSAGES, RESPONSES, Dialect
+from turnfold.dialects import CHAT, DIALECTS, MESSAGES, Dialect
 from turnfold.errors import ClientLeft, HttpError
 from turnfold.pipeline.callers import VIA, Inbound
 from turnfold.pipeline.services import Services
@@ -19,7 +21,7 @@ _ENDPOINT = re.compile(
     r"""
     (?: .* (?P<chat>/chat/completions)
       | .* (?P<responses>/responses) (?:/input_tokens)?
-      | (?:.*/v1)? /messages (?:/count_tokens)?  # `/threads/ID/messages` belongs to another API
+      | (?:.*/v1)? (?P<messages>/messages) (?:/count_tokens)?  # `/threads/ID/messages` belongs to another API
     ) /?
     """,
     re.VERBOSE,
@@ -32,20 +34,29 @@ _ADVICE = {
 }
 
 
+class _Way(Struct, frozen=True):
+    """What a path says of its request."""
+
+    dialect: Dialect | None
+    only_counts: bool
+    leaves_base: bool
+
+
 async def forward(
     request: web.Request, gate: Gate, buffers: Buffers, services: Services, observers: Sequence[Observer]
 ) -> web.StreamResponse:
     url = request.rel_url
     inbound = Inbound(url.raw_path, url.raw_query_string, request.headers)
-    endpoint = _ENDPOINT.fullmatch(inbound.path)
-    dialect = _dialect(endpoint, request)
+    way = _way(inbound.path)
+    dialect = way.dialect or (MESSAGES if "anthropic-version" in request.headers else CHAT)
     try:
         gate.check_page(request)
-        _check_way(request, inbound)
+        _check(request, way)
         with Body(request, buffers) as body:
-            if endpoint and request.method == "POST":
-                only_counts = inbound.path.rstrip("/").endswith("_tokens")
-                return await intercept(request, inbound, body, dialect, services, observers, only_counts=only_counts)
+            if way.dialect and request.method == "POST":
+                return await intercept(
+                    request, inbound, body, dialect, services, observers, only_counts=way.only_counts
+                )
             return await pass_through(request, inbound, body, services)
     except HttpError as error:
         return refusal(error, dialect)
@@ -58,15 +69,17 @@ def refusal(error: HttpError, dialect: Dialect = CHAT) -> web.Response:
     return web.json_response(dialect.error(error), status=error.status, headers=headers)
 
 
-def _dialect(endpoint: re.Match[str] | None, request: web.Request) -> Dialect:
-    if not endpoint:
-        return MESSAGES if "anthropic-version" in request.headers else CHAT
-    if endpoint["chat"]:
-        return CHAT
-    return RESPONSES if endpoint["responses"] else MESSAGES
+@lru_cache(maxsize=64)
+def _way(path: str) -> _Way:
+    endpoint = _ENDPOINT.fullmatch(path)
+    return _Way(
+        dialect=DIALECTS[endpoint.lastgroup] if endpoint and endpoint.lastgroup else None,
+        only_counts=path.rstrip("/").endswith("_tokens"),
+        leaves_base=not path.startswith("/") or bool(_PARENT.search(unquote(path))),
+    )
 
 
-def _check_way(request: web.Request, inbound: Inbound) -> None:
+def _check(request: web.Request, way: _Way) -> None:
     headers = request.headers
     if "Via" in headers and VIA in ",".join(headers.getall("Via")):
         raise HttpError(508, "proxy_loop", "the upstream leads back to this proxy itself; give it the provider's URL")
@@ -75,5 +88,5 @@ def _check_way(request: web.Request, inbound: Inbound) -> None:
         raise HttpError(426, "websocket_unsupported", "WebSockets are not proxied; use HTTP")
     if request.method in ("TRACE", "TRACK"):
         raise HttpError(405, "method_not_allowed", f"{request.method} is not proxied, since its reply would show keys")
-    if not inbound.path.startswith("/") or _PARENT.search(unquote(inbound.path)):
+    if way.leaves_base:
         raise HttpError(400, "invalid_path", "the path may not leave the upstream's base URL")
