@@ -69,13 +69,20 @@ class Message(Struct, frozen=True, eq=False):
 class Transcript:
     """A request's history, with the size of what comes before it. Read-only."""
 
-    def __init__(self, messages: Sequence[Message], offer: int = 0, preamble: int = 0) -> None:
+    def __init__(
+        self, messages: Sequence[Message], offer: int = 0, preamble: int = 0, longer: "Transcript | None" = None
+    ) -> None:
+        """`longer` goes on from these messages with a new round, and spares the pass over them."""
         self.messages = messages
         self.offer = offer
         self.preamble = preamble
         self.derived: dict[Hashable, Any] = {}
-        self._sums = [0, *accumulate([message.tokens for message in messages])]
-        self.starts = _round_starts(messages)
+        if longer is None:
+            self._sums: list[int] = [0, *accumulate([message.tokens for message in messages])]
+            self.starts: list[int] = _round_starts(messages)
+        else:
+            self._sums = longer._sums[: len(messages) + 1]
+            self.starts = longer.starts[: bisect_left(longer.starts, len(messages))]
         self.head_end = self.starts[0] if self.starts else len(messages)
         self.fixed = offer + preamble + self._sums[self.head_end]
         """The tokens that no fold can free: the head and the offer."""
@@ -135,6 +142,11 @@ class Transcript:
         for index in indices:
             for position, part in enumerate(self.messages[index].parts):
                 yield (index, position), part
+
+    def prefix(self, end: int) -> "Transcript":
+        if end == len(self):
+            return self
+        return Transcript(self.messages[:end], self.offer, self.preamble, self if end in self.starts else None)
 
     def with_messages(self, messages: Sequence[Message]) -> "Transcript":
         return Transcript(messages, self.offer, self.preamble)

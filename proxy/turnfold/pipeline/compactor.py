@@ -141,7 +141,7 @@ class Compactor:
     def _at(self, request: Request, point: FoldPoint) -> tuple[Transcript, Context]:
         """The sizes come from the point, so a remembered fold is made again as it was made at first."""
         history = request.history
-        prefix = history if point.end == len(history) else history.with_messages(history.messages[: point.end])
+        prefix = history.prefix(point.end)
         context = self._context(request, point.limits)
         turn = len(prefix.starts) + 1
         return prefix, replace(context, allowance=history.fixed + point.restart, round=turn, pressure=point.pressure)

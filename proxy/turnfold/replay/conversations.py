@@ -20,8 +20,7 @@ class Recording(Struct, frozen=True):
     """The messages of each reply that no earlier recording of the conversation holds."""
 
     def before(self, reply: range) -> Request:
-        history = self.request.history
-        return replace(self.request, history=history.with_messages(history.messages[: reply.start]))
+        return replace(self.request, history=self.request.history.prefix(reply.start))
 
 
 class Conversation(Struct):
