@@ -1,9 +1,11 @@
 """Runs a strategy at a fold point, and turns its answer into edits."""
 
+from itertools import chain
+
 from msgspec.structs import replace
 
 from turnfold.engine import guard, notes
-from turnfold.engine.recent import pinned_messages, stays_whole
+from turnfold.engine.recent import pinned_rounds
 from turnfold.engine.strategy import Context, Fold, Strategy
 from turnfold.errors import BrokenFold
 from turnfold.transcript import Edits, Transcript
@@ -17,14 +19,10 @@ def view_for(strategy: Strategy, history: Transcript, context: Context) -> Trans
 def run(strategy: Strategy, prefix: Transcript, context: Context) -> tuple[Fold, Edits]:
     view = view_for(strategy, prefix, context)
     fold = guard.checked_proposal(view, strategy.fold(view, context), replaces_task=strategy.replaces_task)
-    removed = {index for indices in fold.remove for index in _removable(view, indices)}
+    removed = set(chain.from_iterable(fold.remove)).difference(*pinned_rounds(view).values())
     texts = {place: text for place, text in fold.texts.items() if place[0] not in removed}
     edits = Edits(frozenset(removed), texts, fold.ledger)
     return fold, replace(edits, texts=texts | notes.restorations(prefix, edits, 0, context.tools))
-
-
-def _removable(history: Transcript, indices: range) -> set[int]:
-    return set() if stays_whole(history, indices) else set(indices).difference(pinned_messages(history, indices))
 
 
 def verify(prefix: Transcript, folded: Transcript, edits: Edits, context: Context) -> None:

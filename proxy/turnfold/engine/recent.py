@@ -123,9 +123,9 @@ def keep(history: Transcript, context: Context, planned: Plan, tokens: int, most
         first, size = kept_rounds(history, len(history), tokens, most)
 
     size -= sum(history[place].tokens - context.count(text) for place, text in texts.items())
-    remove = []
+    remove, with_pins = [], pinned_rounds(history)
     for indices in rounds[:first]:
-        if not stays_whole(history, indices):
+        if indices not in with_pins or not _stays_whole(history, indices):
             remove.append(indices)
             continue
         for place, part in _cuttable(history, indices):
@@ -147,8 +147,16 @@ def kept_rounds(history: Transcript, end: int, tokens: int, most: int | None) ->
     return first, size(first)
 
 
-def pinned_messages(history: Transcript, indices: range) -> list[int]:
-    """What stays of a round that is removed. Reasoning is only valid before the item that it came with."""
+@remembered
+def pinned_rounds(history: Transcript) -> dict[range, Sequence[int]]:
+    """For each round with a pinned message, the messages that stay when the round is removed."""
+    pins = [index for index, message in enumerate(history.messages) if message.pin and index >= history.head_end]
+    rounds = dict.fromkeys(history.rounds[history.rounds_before(index + 1) - 1] for index in pins)
+    return {indices: indices if _stays_whole(history, indices) else _pinned(history, indices) for indices in rounds}
+
+
+def _pinned(history: Transcript, indices: range) -> list[int]:
+    """Reasoning is only valid before the item that it came with."""
     messages = history.messages
     kept: list[int] = []
     for index in reversed(indices):
@@ -158,7 +166,7 @@ def pinned_messages(history: Transcript, indices: range) -> list[int]:
     return kept
 
 
-def stays_whole(history: Transcript, indices: range) -> bool:
+def _stays_whole(history: Transcript, indices: range) -> bool:
     """Whether one of a round's messages needs all the others."""
     return any(history.messages[index].pin == "round" for index in indices)
 
@@ -166,16 +174,13 @@ def stays_whole(history: Transcript, indices: range) -> bool:
 @remembered
 def _pinned_sums(history: Transcript) -> list[int]:
     """For each round, the tokens that stay of all rounds before it."""
-
-    def staying(indices: range) -> int:
-        if not any(history.messages[index].pin for index in indices):
-            return 0
-        if not stays_whole(history, indices):
-            return sum(history.messages[index].tokens for index in pinned_messages(history, indices))
-        long = (part.tokens for _, part in _cuttable(history, indices) if part.kind != "media")
-        return history.size(indices.start, indices.stop) - sum(max(0, tokens - PINNED_RESULT) for tokens in long)
-
-    return [0, *accumulate(map(staying, history.rounds))]
+    sizes = dict.fromkeys(history.rounds, 0)
+    for indices, staying in pinned_rounds(history).items():
+        sizes[indices] = sum(history.messages[index].tokens for index in staying)
+        if _stays_whole(history, indices):
+            long = (part.tokens for _, part in _cuttable(history, indices) if part.kind != "media")
+            sizes[indices] -= sum(max(0, tokens - PINNED_RESULT) for tokens in long)
+    return [0, *accumulate(sizes.values())]
 
 
 def _cuttable(history: Transcript, indices: range) -> Iterator[tuple[Place, Part]]:

@@ -64,9 +64,10 @@ def write(history: Transcript, end: int, room: int, context: Context) -> Ledger:
 
     steps = work_of(history, context.tools)
     story = _story(history, steps, end, said, room - said.tokens, context)
-    if count(story) > room:
+    if (left := room - count(story)) < 0:
         story = "\n".join(_timeline(said.entries, {}))
-    quotes = excerpts(history, steps, end, story, room - count(story) - 1, count)
+        left = room - count(story)
+    quotes = excerpts(history, steps, end, story, left - 1, count)
     text = "\n".join(filter(None, [markup.OPENING, story, quotes, markup.CLOSING]))
     return Ledger(f"{text}\n\n{live}" if live else text, stats, said.warnings)
 

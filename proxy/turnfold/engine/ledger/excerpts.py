@@ -14,10 +14,12 @@ from turnfold.engine.steps import Step
 from turnfold.tokens import Counter
 from turnfold.transcript import Transcript
 
-HORIZON, LEAST_HORIZON = 16, 200_000
+HORIZON, LEAST_HORIZON = 16, 400_000
 """Lines come from the newest history of up to this many times the room, and at least this many tokens."""
-LOOKED_AT, LEAST_LOOKED_AT = 0.35, 6000
-"""Lines for each token of room, and at least. Only the most promising texts are searched, which bounds the work."""
+MESSAGE_WORK = 400
+"""Each message brings the horizon nearer by this many tokens more, since a short one also takes time to follow."""
+LOOKED_AT, LEAST_LOOKED_AT = 0.16, 3000
+"""Distinct lines for each token of room, and at least. Searching only the most promising texts bounds the work."""
 CHARS_PER_TOKEN, LINE_TOKENS = 4, 3
 """For ranking. Only the lines that are taken get counted."""
 HEADING_SHARE = 0.3
@@ -36,10 +38,8 @@ def excerpts(history: Transcript, steps: Sequence[Step], end: int, told: str, ro
     frame = count(markup.quoted("output", "", markup.ABOUT_EXCERPTS)) + 1
     if room <= frame:
         return ""
-    start = bisect_left(range(end), -max(HORIZON * room, LEAST_HORIZON), key=lambda index: -history.size(index, end))
-    start = max(history.task or 0, min(start, history.newest_round(end)))
     now, removed = len(history.starts), range(history.head_end, end)
-    sources = sources_of(history, steps, start)
+    sources = sources_of(history, steps, _horizon(history, end, room))
     visible = [source for source in sources if source.place[0] not in removed]
     hidden = _most_promising([source for source in sources if source.place[0] in removed], now, room)
 
@@ -60,12 +60,20 @@ def excerpts(history: Transcript, steps: Sequence[Step], end: int, told: str, ro
     return ""
 
 
+def _horizon(history: Transcript, end: int, room: int) -> int:
+    """The index of the oldest message that is searched."""
+    tokens = max(HORIZON * room, LEAST_HORIZON)
+    start = bisect_left(range(end), -tokens, key=lambda index: -history.size(index, end) - MESSAGE_WORK * (end - index))
+    return max(history.task or 0, min(start, history.newest_round(end)))
+
+
 def _most_promising(sources: Sequence[Source], now: int, room: int) -> list[Source]:
-    lines, kept = max(LEAST_LOOKED_AT, LOOKED_AT * room), set()
+    most, kept = max(LEAST_LOOKED_AT, LOOKED_AT * room), set()
+    lines: set[str] = set()
     for source in sorted(sources, key=lambda source: -attention(source, now)):
         kept.add(source)
-        lines -= len(source.lines.keys)
-        if lines < 0:
+        lines.update(source.lines.keys)
+        if len(lines) > most:
             break
     return [source for source in sources if source in kept]
 

@@ -45,9 +45,10 @@ def conclusions(history: Transcript, end: int, room: int, count: Counter) -> dic
 
 def _said(history: Transcript, end: int) -> Iterator[tuple[Place, str, bool]]:
     """Newest first, each with whether it ends a turn without an action."""
+    printed = output_places(history)
     for indices in reversed(history.rounds[: history.rounds_before(end)]):
         parts = list(history.parts(indices))
-        wrote_command = any(place in output_places(history) for place, _ in parts)
+        wrote_command = any(place in printed for place, _ in parts)
         acted = wrote_command or any(part.kind == "call" for _, part in parts)
         for place, part in reversed(parts):
             if part.kind == "text" and history.messages[place[0]].role == "assistant":

@@ -32,11 +32,6 @@ def attention(source: Source, now: int) -> float:
     return float(min(source.reads, MOST_READS) / (1 + age / HALF_WEIGHT_TURNS) / (SHORT_TEXT + size) ** SIZE_POWER)
 
 
-def line_weight(source: Source, now: int) -> float:
-    heat = math.sqrt(COLD_FILE + source.file.heat) if source.file else 1
-    return attention(source, now) * LINE_WEIGHTS[source.kind] * heat
-
-
 class Weights:
     """What it would gain to show each name and line. That is nothing once it is visible."""
 
@@ -44,10 +39,12 @@ class Weights:
         names: dict[str, float] = defaultdict(float)
         lines: dict[str, float] = defaultdict(float)
         for source in sources:
-            text, weight = source.lines, attention(source, now) * NAME_WEIGHTS[source.kind]
+            text, lent = source.lines, attention(source, now)
+            weight = lent * NAME_WEIGHTS[source.kind]
             for name in text.all_names:
                 names[name] += weight
-            weight, shortest = line_weight(source, now), SHORTEST_OWN_LINE if source.kind == "call" else SHORTEST_LINE
+            weight = lent * LINE_WEIGHTS[source.kind] * (math.sqrt(COLD_FILE + source.file.heat) if source.file else 1)
+            shortest = SHORTEST_OWN_LINE if source.kind == "call" else SHORTEST_LINE
             signed = () if text.claims is text.keys else set(text.claims).difference(text.keys)
             for line in (*text.keys, *signed):
                 if len(line) >= shortest:

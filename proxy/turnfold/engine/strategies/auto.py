@@ -58,13 +58,13 @@ class Auto(Strategy):
 
 
 def _without_stale_results(history: Transcript, context: Context) -> Fold | None:
-    candidates = open_steps(history, protection(history, len(history), PROTECTED_ROUNDS, context.tools), context.tools)
     steps = steps_of(history, context.tools)
     # Most folds could not get there if the passes dropped every result that they might.
     asked = Counter(step.use.key for step in steps)
-    droppable = (step for step in candidates if asked[step.use.key] > 1 or step.use.kind == "search")
+    droppable = (step for step in steps if asked[step.use.key] > 1 or step.use.kind == "search")
     if history.tokens - sum(step.result.tokens for step in droppable) > context.target:
         return None
+    candidates = open_steps(history, protection(history, len(history), PROTECTED_ROUNDS, context.tools), context.tools)
     draft = Draft(history, context)
     drop_stale(draft, candidates, steps, context.target)
     return draft.fold({"rounds_removed": 0}) if draft.tokens <= context.target else None

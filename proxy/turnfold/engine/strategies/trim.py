@@ -48,7 +48,8 @@ class Trim(Strategy):
         if not kept.remove and freed <= 0:
             stubs, freed = {}, 0
 
-        removed = sum(len(indices) - len(recent.pinned_messages(history, indices)) for indices in kept.remove)
+        pinned = recent.pinned_rounds(history)
+        removed = sum(len(indices) - len(pinned.get(indices, ())) for indices in kept.remove)
         triggered = bool(removed or stubs or kept.texts)
         size = history.fixed - freed + kept.tokens
         stats = {
