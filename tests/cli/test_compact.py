@@ -104,3 +104,11 @@ def test_bad_input_gets_one_line_with_the_cause(content, reason):
     result = compact(content)
 
     assert (result.exit_code, result.stdout, result.stderr) == (1, "", f"Error: standard input: {reason}\n")
+
+
+def test_a_diff_is_shown_where_the_output_cannot_encode_its_marks():
+    words = ["compact", "-", "--budget", "3k", "--diff"]
+
+    result = CliRunner(charset="cp1252").invoke(main, words, input=json.dumps(TALK.request()), catch_exceptions=False)
+
+    assert "<past-record>" in result.stdout

@@ -80,7 +80,7 @@ def upstreams(*command, **env):
 
 def launch(*command, **env):
     agent = agent_for(command, env)
-    return agent.launch(dict.fromkeys(agent.upstreams(), PROXY), Path.cwd())
+    return agent.launch(dict.fromkeys(agent.upstreams(), f"{PROXY}/v1"), Path.cwd())
 
 
 async def test_each_provider_gets_its_own_requests_and_the_run_is_summed_up(provider, other_provider):
@@ -99,6 +99,14 @@ async def test_each_provider_gets_its_own_requests_and_the_run_is_summed_up(prov
     assert len(provider.last["messages"]) < len(talk.messages)
     assert [line.split()[3] for line in errors[:-1]] == [f"{url}." for url in urls.values()]
     assert re.fullmatch(r"turnfold: 14 requests, \d folds; about \S+ input tokens sent in place of .*%\)", errors[-1])
+
+
+async def test_an_agent_whose_base_url_has_no_path_keeps_its_paths(provider):
+    process = await start(sys.executable, "-c", POSTING_AGENT, OPENAI_BASE_URL=provider.origin)
+
+    await finish(process, [("OPENAI_BASE_URL", "/chat/completions", Conversation().request())])
+
+    assert [seen.target for seen in provider.posts] == ["/chat/completions"]
 
 
 async def test_upstream_overrides_the_variable_and_reports_go_to_their_file(provider, other_provider):

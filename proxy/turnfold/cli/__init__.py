@@ -1,8 +1,10 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
 import pkgutil
+import sys
 from importlib import import_module
-from typing import Any
+from io import TextIOWrapper
+from typing import Any, cast
 
 import click
 
@@ -37,3 +39,5 @@ def main() -> None:
       turnfold serve --upstream https://api.openai.com/v1
       turnfold run -- codex exec "fix the failing test"
     """
+    # Windows pipes and old locales cannot encode marks such as ✓.
+    cast(TextIOWrapper, sys.stdout).reconfigure(errors="replace")

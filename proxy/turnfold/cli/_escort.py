@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import urlsplit
 
 import click
 
@@ -24,6 +25,9 @@ from turnfold.settings.policy import Policies, default_upstream
 LISTEN = Listen(port=0, shutdown_timeout=1)
 NOT_FOUND = 127
 
+Routes = Mapping[str, tuple[str, str]]
+"""For each of an agent's settings: its upstream, and the path of the base URL that it gets."""
+
 
 def escort(command: Sequence[str], config: Path | None, flags: Mapping[str, Any]) -> int:
     """Returns the agent's exit code."""
@@ -37,10 +41,12 @@ def escort(command: Sequence[str], config: Path | None, flags: Mapping[str, Any]
     else:
         upstreams = agent.upstreams()
     policies = {url: _policies(config, flags, setting, url) for setting, url in upstreams.items()}
+    # An agent whose own base URL has no path has to go on sending its requests without `/v1`.
+    routes = {name: (url, "/v1" if named or urlsplit(url).path.strip("/") else "") for name, url in upstreams.items()}
 
     tally, file = Tally(shadow=settings.shadow), settings.reports.file
     with tally.collecting_warnings(), logging_to(file, terminal=False) if file else nullcontext():
-        code = run(_accompany(agent, upstreams, policies, tally))
+        code = run(_accompany(agent, routes, policies, tally))
     for line in tally.lines():
         _say(line)
     return code
@@ -54,11 +60,11 @@ def _policies(config: Path | None, flags: Mapping[str, Any], setting: str, url: 
     return Policies(settings.model_copy(update={"listen": LISTEN}))
 
 
-async def _accompany(agent: Agent, upstreams: Mapping[str, str], policies: Mapping[str, Policies], tally: Tally) -> int:
+async def _accompany(agent: Agent, routes: Routes, policies: Mapping[str, Policies], tally: Tally) -> int:
     async with AsyncExitStack() as stack:
         origins = {url: await stack.enter_async_context(serving(own, [tally.add])) for url, own in policies.items()}
         scratch = Path(stack.enter_context(TemporaryDirectory(prefix="turnfold-")))
-        launch = agent.launch({setting: origins[url] for setting, url in upstreams.items()}, scratch)
+        launch = agent.launch({setting: origins[url] + path for setting, (url, path) in routes.items()}, scratch)
         for url, origin in origins.items():
             _say(f"forwarding to {url}. Dashboard: {origin}/turnfold/")
         return await _child.run(launch.command, {**os.environ, **_direct_to_loopback(os.environ), **launch.env})

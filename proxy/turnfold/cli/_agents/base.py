@@ -22,6 +22,11 @@ class Launch:
     """Added to the user's environment."""
 
 
+def as_variables(proxies: Mapping[str, str]) -> dict[str, str]:
+    """Anthropic's clients add `/v1` themselves."""
+    return {name: url.removesuffix("/v1") if name.startswith("ANTHROPIC") else url for name, url in proxies.items()}
+
+
 class Agent(ABC):
     """A *setting* names one of the places from which the agent takes a base URL."""
 
@@ -39,7 +44,7 @@ class Agent(ABC):
 
     @abstractmethod
     def launch(self, proxies: Mapping[str, str], scratch: Path) -> Launch:
-        """Point each setting at the origin of its proxy. `scratch` is a private folder that lasts for the run."""
+        """Point each setting at the base URL of its proxy. `scratch` is a private folder that lasts for the run."""
 
     def unknown_upstream(self, reason: str) -> ConfigError:
         return ConfigError(f"cannot tell which provider {self.command[0]} uses: {reason}. Name it with --upstream URL")

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from turnfold.cli._agents import files
-from turnfold.cli._agents.base import ANTHROPIC, Agent, Launch
+from turnfold.cli._agents.base import ANTHROPIC, Agent, Launch, as_variables
 from turnfold.dialects.content import value_at
 from turnfold.errors import ConfigError
 
@@ -26,10 +26,11 @@ class ClaudeCode(Agent):
         return [VARIABLE]
 
     def launch(self, proxies: Mapping[str, str], scratch: Path) -> Launch:
-        settings = files.written(scratch / "settings.json", files.merged([self._given(), {"env": dict(proxies)}]))
+        env = as_variables(proxies)
+        settings = files.written(scratch / "settings.json", files.merged([self._given(), {"env": env}]))
         # Subcommands refuse the option after their name.
         program, *words = self.with_options(replacing="--settings")
-        return Launch([program, "--settings", settings, *words], proxies)
+        return Launch([program, "--settings", settings, *words], env)
 
     def _settings(self, *sources: str) -> list[files.Table]:
         paths = {

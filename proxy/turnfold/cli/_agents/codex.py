@@ -25,7 +25,7 @@ class Codex(Agent):
 
     def launch(self, proxies: Mapping[str, str], scratch: Path) -> Launch:
         # Options after a subcommand hide those before it, so the user's own are repeated.
-        overrides = [*self.options("-c", "--config"), f"{self._setting}={proxies[self._setting]}/v1"]
+        overrides = [*self.options("-c", "--config"), f"{self._setting}={proxies[self._setting]}"]
         return Launch(self.with_options(*(f"--config={override}" for override in overrides)))
 
     @cached_property

@@ -41,7 +41,7 @@ class OpenCode(Agent):
 
     def launch(self, proxies: Mapping[str, str], scratch: Path) -> Launch:
         inline = files.parsed(self.env.get(INLINE, ""), files.commented_json, INLINE)
-        providers = {name: {"options": {"baseURL": f"{origin}/v1"}} for name, origin in proxies.items()}
+        providers = {name: {"options": {"baseURL": url}} for name, url in proxies.items()}
         return Launch(self.command, {INLINE: json.dumps(files.merged([inline, {"provider": providers}]))})
 
     def _url(self, model: files.Table) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from turnfold.cli._agents.base import Agent, Launch
+from turnfold.cli._agents.base import Agent, Launch, as_variables
 
 OPENAI_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE")
 ANTHROPIC_VARIABLES = ("ANTHROPIC_BASE_URL",)
@@ -26,5 +26,4 @@ class Program(Agent):
         return OPENAI_VARIABLES if urlsplit(upstream).path else (*OPENAI_VARIABLES, *ANTHROPIC_VARIABLES)
 
     def launch(self, proxies: Mapping[str, str], scratch: Path) -> Launch:
-        urls = {name: origin if name.startswith("ANTHROPIC") else f"{origin}/v1" for name, origin in proxies.items()}
-        return Launch(self.command, urls)
+        return Launch(self.command, as_variables(proxies))

@@ -28,7 +28,7 @@ class QwenCode(Agent):
         return [OPTION]
 
     def launch(self, proxies: Mapping[str, str], scratch: Path) -> Launch:
-        return Launch(self.with_options(f"{OPTION}={proxies[OPTION]}/v1", replacing=OPTION))
+        return Launch(self.with_options(f"{OPTION}={proxies[OPTION]}", replacing=OPTION))
 
     @property
     def _home(self) -> Path:
