@@ -53,8 +53,8 @@ class Message(Struct, frozen=True, eq=False):
     """The deferred tools that it brings into the prompt."""
     tokens: int = 0
     reasoning: int = 0
-    """The part of `tokens` that is reasoning."""
-    has_media: bool = False
+    media: int = 0
+    """The parts of `tokens` that are reasoning, and media."""
     may_be_marked: bool = False
     """False if it certainly holds no mark for the provider's cache."""
     digest: bytes = b""

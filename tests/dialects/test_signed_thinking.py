@@ -51,7 +51,9 @@ async def test_fold_strips_the_thinking_before_it_and_keeps_what_comes_after(sta
         assert len(thoughts(sent)) == since_fold
 
 
-@pytest.mark.parametrize("budgets", [(3000, 3000, 3000), (4000, 2500, 1800), (2500, 4000, 50_000)], ids=str)
+@pytest.mark.parametrize(
+    "budgets", [(3000, 3000, 3000), (4000, 2500, 1800), (2500, 4000, 50_000), (50_000, 2500, 2500)], ids=str
+)
 @pytest.mark.parametrize("rounds", [8, 9])
 async def test_no_stale_block_after_a_restart_whatever_the_new_budget(start_proxy, provider, tmp_path, budgets, rounds):
     agent = Agent(provider)
@@ -63,6 +65,15 @@ async def test_no_stale_block_after_a_restart_whatever_the_new_budget(start_prox
 
     assert not refusals(provider)
     assert len(provider.last["messages"]) < 2 * 3 * rounds - 1
+
+
+async def test_a_conversation_goes_on_when_its_folds_are_lost_and_it_seems_to_need_none(start_proxy, provider):
+    agent = Agent(provider)
+    await agent.work(await start_proxy(budget=3000), 12)
+
+    await agent.work(await start_proxy(budget=50_000), 3)
+
+    assert len(refusals(provider)) == 1
 
 
 async def test_no_stale_block_after_an_overflow_forces_a_deeper_fold(start_proxy, provider):
@@ -88,14 +99,12 @@ async def test_refused_signature_is_retried_with_drop_block_and_that_is_remember
     assert {seen.headers["anthropic-beta"] for seen in later} == {"thinking-binding-controls-2026-08-01"}
 
 
-@pytest.mark.parametrize(
-    ("rounds", "thinking", "attempts"), [(12, THINKING, 2), (12, {"type": "disabled"}, 1), (1, THINKING, 1)]
-)
-async def test_retry_is_made_once_and_only_where_it_can_help(start_proxy, provider, rounds, thinking, attempts):
+@pytest.mark.parametrize(("thinking", "attempts"), [(THINKING, 2), ({"type": "disabled"}, 1)])
+async def test_retry_is_made_once_and_only_where_it_can_help(start_proxy, provider, thinking, attempts):
     proxy = await start_proxy(budget=3000)
     provider.handler = lambda request, seen: error("messages.1.content.0: Invalid `signature` in `thinking` block.")
 
-    response = await proxy.send(messages_request(*read_turns(range(rounds)), thinking=thinking), "messages")
+    response = await proxy.send(messages_request(*read_turns(range(12)), thinking=thinking), "messages")
 
     assert (response.status, len(provider.posts)) == (400, attempts)
     assert "Invalid `signature`" in await response.text()

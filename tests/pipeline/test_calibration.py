@@ -53,7 +53,7 @@ async def test_interleaved_conversations_each_keep_their_own_factor(provider, st
 async def test_a_new_conversation_starts_from_its_callers_last_factor_for_that_model(provider, start_proxy):
     provider.ratio = 1.4
     proxy = await start_proxy()
-    await proxy.play(Conversation().reads(4))
+    await proxy.play(Conversation().reads(6))
     learned = proxy.report.calibration
 
     await proxy.send(Conversation(task="Another.").request())
@@ -62,6 +62,16 @@ async def test_a_new_conversation_starts_from_its_callers_last_factor_for_that_m
 
     assert learned > 1.3
     assert factors(proxy)[-3:] == [learned, 1, 1]
+
+
+async def test_a_small_request_does_not_pass_the_providers_preamble_off_as_its_tokenizer(provider, start_proxy):
+    provider.usage = lambda tokens: tokens + 700
+    proxy = await start_proxy(budget=8000)
+    await proxy.play(Conversation(task="Name this chat.").reads(1))
+
+    await proxy.send(Conversation().reads(10).request())
+
+    assert (proxy.report.calibration, proxy.report.fold) == (1, "none")
 
 
 async def test_a_large_conversation_is_not_moved_by_what_another_teaches(provider, start_proxy):
@@ -106,10 +116,11 @@ async def test_a_step_leaves_a_fold_that_still_fits(provider, start_proxy):
     [
         Conversation().add(user([IMAGE])),
         Conversation(tools=[*TOOLS, {"type": "web_search"}]),
+        Conversation(tools=[{"type": "shell", "environment": {"type": "container_auto"}}]),
         Conversation(web_search_options={}),
         Conversation(model="m:online"),
     ],
-    ids=["media", "server-side tool", "web search", "online variant"],
+    ids=["media", "server-side tool", "hosted shell", "web search", "online variant"],
 )
 async def test_what_no_tokenizer_can_count_teaches_nothing(provider, start_proxy, talk):
     provider.ratio = 1.6
@@ -118,6 +129,26 @@ async def test_what_no_tokenizer_can_count_teaches_nothing(provider, start_proxy
     await proxy.play(talk.reads(4))
 
     assert set(factors(proxy)) == {1}
+
+
+@pytest.mark.parametrize(
+    "tool",
+    [
+        {"type": "bash_20250124"},
+        {"type": "text_editor_20250728"},
+        {"type": "shell"},
+        {"type": "shell", "environment": {"type": "local"}},
+        {"type": "tool_search", "execution": "client"},
+    ],
+    ids=str,
+)
+async def test_a_built_in_tool_that_the_client_runs_is_no_obstacle(provider, start_proxy, tool):
+    provider.ratio = 1.6
+    proxy = await start_proxy()
+
+    await proxy.play(Conversation(tools=[tool]).reads(4))
+
+    assert proxy.report.calibration == pytest.approx(1.6, rel=0.1)
 
 
 async def test_calibration_can_be_switched_off(provider, start_proxy):

@@ -253,3 +253,15 @@ async def test_a_bypassed_request_is_not_retried(provider, start_proxy):
     await (await start_proxy()).send(too_long().request(), headers={"X-Turnfold-Bypass": "1"})
 
     assert statuses(provider) == [400]
+
+
+async def test_a_guess_that_a_file_may_have_caused_stays_with_its_conversation(provider, start_proxy):
+    refuse(provider, lambda: error(NO_FIGURES), above=5500)
+    proxy = await start_proxy()
+    with_file = Conversation().add(user([{"type": "file", "file": {"file_id": "file-1"}}])).reads(12)
+
+    for _ in range(2):
+        await proxy.send(with_file.request())
+
+    assert statuses(provider) == [400, 200, 200]
+    assert await next_budget(proxy, provider) is None

@@ -37,11 +37,10 @@ async def test_a_retry_that_fails_is_neither_repeated_nor_remembered(provider, s
 @pytest.mark.parametrize(
     ("settings", "thinking"),
     [
-        ({"budget": 90_000}, THINKING),
         ({"budget": 3000, "shadow": True}, THINKING),
         ({"budget": 3000}, {"type": "disabled"}),
     ],
-    ids=["never folded", "shadow", "thinking off"],
+    ids=["shadow", "thinking off"],
 )
 async def test_a_signature_that_no_fold_has_spoiled_is_not_retried(provider, start_proxy, settings, thinking):
     provider.handler = lambda request, seen: error(STALE)

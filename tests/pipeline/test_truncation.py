@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.conversations import Conversation, source
+from tests.support.conversations import Conversation, source, user
 from tests.support.strictness import tokens_of
 
 WINDOW = 4096
@@ -118,5 +118,30 @@ async def test_a_server_that_counts_only_uncached_tokens_shows_no_limit(provider
     proxy = await start_proxy()
 
     await proxy.play(Conversation().reads(10, lines=120))
+
+    assert {report.budget for report in proxy.reports} == {None}
+
+
+async def test_an_image_does_not_hide_the_level(provider, start_proxy):
+    provider.usage = lambda tokens: min(tokens, WINDOW)
+    proxy = await start_proxy()
+    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
+
+    await proxy.play(Conversation().add(user([image])).reads(20))
+
+    assert (proxy.report.budget, proxy.report.budget_source) == (3072, "silent truncation")
+
+
+async def test_encrypted_reasoning_that_the_provider_drops_is_no_level(provider, start_proxy):
+    def with_reasoning_of_this_turn(tokens):
+        roles = [message["role"] for message in reversed(provider.last["messages"])]
+        return tokens + 600 * roles[: roles.index("user")].count("assistant")
+
+    provider.usage = with_reasoning_of_this_turn
+    proxy, talk = await start_proxy(), Conversation().reads(12)
+    for number in range(4):
+        talk.turn(f"Follow-up {number}.").reads(3)
+
+    await proxy.play(talk)
 
     assert {report.budget for report in proxy.reports} == {None}

@@ -2,6 +2,7 @@
 
 import base64
 import gc
+import json
 import re
 import tracemalloc
 
@@ -9,7 +10,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.conversations import Conversation, source
-from tests.support.provider import error
+from tests.support.provider import OVERFLOWS, error
 from turnfold.reports import board
 from turnfold.reports.board import Board, Entry
 from turnfold.reports.report import Fallback, Report, Size
@@ -86,6 +87,26 @@ async def test_a_fold_from_before_a_restart_is_listed_once(start_proxy, tmp_path
         await second.send(request)
 
     assert [card["made_here"] for card in (await figures(second))["selected"]["folds"]] == [False]
+
+
+async def test_a_refusal_inside_a_stream_counts_as_a_failure(start_proxy, provider):
+    failure = {"error": {"code": "context_length_exceeded", "message": OVERFLOWS["responses"]}}
+    events = f"data: {json.dumps({'type': 'response.failed', 'response': failure})}\n\n"
+    provider.handler = lambda request, seen: web.Response(text=events, content_type="text/event-stream")
+    proxy = await start_proxy()
+
+    response = await proxy.send(Conversation(stream=True).request("responses"), "responses")
+
+    assert (response.status, (await figures(proxy))["totals"]["counts"]["failed"]) == (200, 1)
+
+
+async def test_a_fold_that_a_count_has_made_is_reported_with_the_real_request(start_proxy):
+    proxy, request = await start_proxy(budget=3000, strategy="summarize"), Conversation().reads(12).request("messages")
+
+    await proxy.send(request, "messages", path="/v1/messages/count_tokens")
+    await proxy.send(request, "messages")
+
+    assert [(report.fold, report.summariser.calls > 0) for report in proxy.reports] == [("new", True)]
 
 
 async def test_failed_and_unread_requests_are_counted(start_proxy, provider):

@@ -41,6 +41,8 @@ class Tally(logging.Handler):
             self._warn("a request stayed over its budget")
         if outcome.status and outcome.status >= 400:
             self._warn(f"a request failed with status {outcome.status}")
+        elif outcome.status == 200 and not outcome.accepted:
+            self._warn("the provider refused a request inside its stream")
 
     def emit(self, record: logging.LogRecord) -> None:
         self._warn(notice(record))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from threading import Lock
 
@@ -11,7 +12,7 @@ from msgspec.structs import replace
 
 from turnfold.dialects import rawjson
 from turnfold.dialects.base import Dialect, Fields
-from turnfold.dialects.content import CACHE_MARKS, Json, opaque, read_content
+from turnfold.dialects.content import CACHE_MARKS, Json, opaque, read_content, value_at
 from turnfold.dialects.starts import Start, Starts, stands_first
 from turnfold.errors import HttpError, UnknownShape
 from turnfold.tokens import FRAMING, Counter
@@ -24,7 +25,7 @@ DIGEST_BYTES = 16
 CACHE_BYTES = 128 * 2**20
 
 _MARKS = tuple(mark.encode() for mark in CACHE_MARKS)
-CLIENT_TOOLS = (None, "function", "custom", "namespace", "local_shell", "apply_patch")
+_CLIENT_TOOL = re.compile(r"function|custom|namespace|local_shell|apply_patch|computer|bash_|text_editor_|memory_")
 
 
 class Envelope(Struct, frozen=True):
@@ -172,8 +173,7 @@ class Reader:
         parts += [
             Part("offer", opaque(tool).text, str(tool.get("name"))) for tool in tools if tool.get("defer_loading")
         ]
-        hosted = any(tool.get("type") not in CLIENT_TOOLS for tool in tools)
-        return self._counted(Message("system", tuple(parts), waits=hosted), raw)
+        return self._counted(Message("system", tuple(parts), waits=any(map(_is_hosted, tools))), raw)
 
     def _counted(self, message: Message, raw: bytes) -> Message:
         if len(message.parts) > MAX_PARTS:
@@ -191,11 +191,18 @@ class Reader:
             parts=parts,
             tokens=framing + sum([part.tokens for part in parts]),
             reasoning=sum([part.tokens for part in parts if part.kind == "reasoning"]),
-            has_media="media" in kinds,
+            media=sum([part.tokens for part in parts if part.kind == "media"]),
             may_be_marked=any(mark in raw for mark in _MARKS),
             digest=digest.digest()[:DIGEST_BYTES],
             raw=raw,
         )
+
+
+def _is_hosted(tool: Json) -> bool:
+    """Whether the provider runs it. A `shell` and a `tool_search` can run on either side."""
+    if tool.get("type") == "shell":
+        return value_at(tool, "environment", "type") not in (None, "local")
+    return not (_CLIENT_TOOL.match(str(tool.get("type") or "function")) or tool.get("execution") == "client")
 
 
 def _offer_tokens(offers: Sequence[Message], messages: Sequence[Message]) -> int:

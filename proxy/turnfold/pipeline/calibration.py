@@ -8,6 +8,8 @@ from turnfold.pipeline.trend import LOW_RATIO, Reading
 
 SMALLEST_PROMPT = 400
 """Below this the chat template, not the tokenizer, makes the difference."""
+SMALLEST_EXAMPLE = 2_000
+"""Below this a provider's own preamble still weighs so much that the factor would mislead other conversations."""
 HIGHEST_RATIO = 3.0
 MARGIN = 1.02
 KEPT_FROM, KEPT_TO = 1.0075, 1.045
@@ -21,7 +23,7 @@ def calibrated(factor: float, reading: Reading, whole: Reading | None) -> float:
     reading allows whose prompt is known to have been `whole`.
     """
     ratio = reading.ratio
-    if reading.counted < SMALLEST_PROMPT or not LOW_RATIO <= ratio <= HIGHEST_RATIO:
+    if reading.media or reading.counted < SMALLEST_PROMPT or not LOW_RATIO <= ratio <= HIGHEST_RATIO:
         return factor
     # A counter that has never been low is the model's own, and needs no margin.
     too_low = ratio > 1 if factor == 1 else factor < KEPT_FROM * ratio

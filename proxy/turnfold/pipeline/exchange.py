@@ -146,8 +146,7 @@ class Exchange:
             await self._recovery.learn(self._attempt, refusal)
             return None if self._services.settings.shadow else await self._recovery.smaller_than(self._attempt)
         if refusal.cause == "stale_thinking" and not (self._drops_thinking or self._services.settings.shadow):
-            known = self._fitting.known if self._fitting else None
-            self._drops_thinking = thinking.can_be_dropped(self.dialect, self.body, known)
+            self._drops_thinking = thinking.can_be_dropped(self.dialect, self.body)
             return self._attempt if self._drops_thinking else None
         return None
 
@@ -157,7 +156,7 @@ class Exchange:
         self.body = thinking.allow_dropping(attempt.body, self.headers) if self._drops_thinking else attempt.body
         elapsed_ms = round((time.perf_counter() - started) * 1000, 2)
         self.report = replace(attempt.report, recoveries=self._retries, elapsed_ms=elapsed_ms)
-        if not self._only_counts or self.report.fold == "new":
+        if not self._only_counts:
             log_report(self.report)
 
 

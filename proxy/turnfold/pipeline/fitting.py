@@ -85,6 +85,7 @@ class Fitting:
             self._keys,
             known.conversation.folded,
             moved,
+            self._only_counts,
             lambda previous: self._summariser(budget, previous),
         )
         found = await self._services.folds.find(job)
@@ -104,16 +105,24 @@ class Fitting:
         return Attempt(writer.body_with(request, messages), messages, tokens, report)
 
     def reading(self, attempt: Attempt, reported: int) -> Reading | None:
-        """The provider's count beside turnfold's. None where it includes what no tokenizer can count."""
-        messages = attempt.messages
-        if self.request.hosts_tools or searches_the_web(self._envelope) or any(m.has_media for m in messages):
+        """The provider's count beside turnfold's. None where the provider may have added to the prompt."""
+        if self._may_be_added_to:
             return None
-        return Reading(attempt.tokens, reported, sum([message.reasoning for message in messages]))
+        media = sum([message.media for message in attempt.messages])
+        return Reading(attempt.tokens - media, reported, sum([turn.reasoning for turn in attempt.messages]), media)
+
+    def is_all_text(self, attempt: Attempt) -> bool:
+        """Whether a tokenizer can count all that the provider does."""
+        return not (self._may_be_added_to or any(message.media for message in attempt.messages))
 
     def learn(self, attempt: Attempt, usage: Usage | None) -> None:
         self._services.discovery.saw_reply(self._route.upstream, self._envelope.model)
         if usage and (reading := self.reading(attempt, usage.input)):
             self.known.learn_from_usage(reading, may_be_edited=is_edited_upstream(self._envelope))
+
+    @property
+    def _may_be_added_to(self) -> bool:
+        return self.request.hosts_tools or searches_the_web(self._envelope)
 
     def _remember(self, walk: Walk, report: Report, *, folded: bool) -> None:
         known, history = self.known, self.request.history
@@ -121,7 +130,9 @@ class Fitting:
             known.warn_once("no room", report.blocked_by)
         # Most conversations never come near their budget, and cost the store nothing.
         is_large = folded or 2 * history.tokens > history.fixed + walk.limits.room
-        if is_large and not self._only_counts:
+        # Signed thinking goes stale if a later, smaller budget puts a fold among requests that were sent without one.
+        is_signed = self._envelope.dialect.binds_thinking(self._envelope.model)
+        if (is_large or is_signed) and not self._only_counts:
             known.note(
                 folded=known.conversation.folded or folded,
                 room=walk.limits.room,

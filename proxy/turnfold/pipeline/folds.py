@@ -33,6 +33,7 @@ class Job(Struct, frozen=True):
     has_folded: bool
     limits_moved: bool
     """Earlier requests went out under other limits, so no fold can be placed among them any more."""
+    only_counts: bool
     summariser: Callable[[Summary], Awaitable[Summariser]]
 
     def outgrows(self, record: FoldRecord | None) -> bool:
@@ -67,7 +68,7 @@ class Folds:
         self._made: LRUCache[_Filed, Made] = LRUCache(MADE_BYTES, _footprint)
         self._making: dict[tuple[str, FoldPoint], asyncio.Task[_Filed]] = {}
         self._ends: LRUCache[str, int] = LRUCache(MOST_CONVERSATIONS)
-        # The client that caused a fold may have left, so its report goes with the first request that uses it.
+        # A fold's client may have left, or only be counting, so the report goes with the first request that sends it.
         self._unreported: LRUCache[str, SummariserUse | None] = LRUCache(MOST_CONVERSATIONS)
 
     async def find(self, job: Job) -> Found | None:
@@ -128,7 +129,7 @@ class Folds:
         if fold.record.point.end > self._ends.get(job.keys.conversation, 0):
             self._ends[job.keys.conversation] = fold.record.point.end
         if fold.key in self._unreported:
-            return Found(made, is_new=True, summariser=self._unreported.pop(fold.key))
+            return Found(made, is_new=True, summariser=None if job.only_counts else self._unreported.pop(fold.key))
         return Found(made)
 
     async def _new(self, job: Job, last: FoldRecord | None, *, at_end: bool) -> _Filed:

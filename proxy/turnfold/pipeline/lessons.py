@@ -86,10 +86,13 @@ class Knowledge:
         note(learned=Learned(limit, time.time() + LIMIT_SECONDS, self._window_tokens))
 
     def learn_count(self, reading: Reading, whole: Reading | None = None) -> None:
+        if not self._calibrates:
+            return
         factor = calibration.calibrated(self.calibration, reading, whole)
-        if self._calibrates and factor != self.calibration:
-            self._note_model(calibration=factor)
+        if has_moved := factor != self.calibration:
             self.note(calibration=factor)
+        if reading.counted >= calibration.SMALLEST_EXAMPLE and (has_moved or self._model.calibration == 1):
+            self._note_model(calibration=factor)
 
     def learn_from_usage(self, reading: Reading, *, may_be_edited: bool) -> None:
         if reading.reported == self._model.made_up_usage:

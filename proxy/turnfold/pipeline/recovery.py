@@ -46,8 +46,9 @@ class Recovery:
         refused = self._guessed_from
         if refused and not self._is_explained(refused):
             guess = self._guess(refused)
-            # Under a named limit the fault is in this conversation's count, such as that of its images.
-            of_model = not self._limit_was_named and guess.tokens >= SMALLEST_GUESS_FOR_A_MODEL
+            # Otherwise the fault may lie in this conversation's count, such as that of its files.
+            count_holds = not self._limit_was_named and self._fitting.is_all_text(refused)
+            of_model = count_holds and guess.tokens >= SMALLEST_GUESS_FOR_A_MODEL
             self._fitting.known.learn_limit(guess, of_model=of_model)
 
     def _is_explained(self, refused: Attempt) -> bool:

@@ -4,15 +4,13 @@ from multidict import CIMultiDict
 
 from turnfold.dialects import MESSAGES, Dialect
 from turnfold.dialects.messages import BINDING_BETA, drop_stale_thinking
-from turnfold.pipeline.lessons import Knowledge
 
 BETAS = "anthropic-beta"
 
 
-def can_be_dropped(dialect: Dialect, body: bytes, known: Knowledge | None) -> bool:
-    """Only where a fold may be the cause. A request of which nothing is `known` may follow a folded one."""
-    follows_fold = known is None or known.conversation.folded
-    return dialect is MESSAGES and follows_fold and drop_stale_thinking(body) is not None
+def can_be_dropped(dialect: Dialect, body: bytes) -> bool:
+    """Also where no fold is known, since a new token or a lost store hides the ones that were made."""
+    return dialect is MESSAGES and drop_stale_thinking(body) is not None
 
 
 def allow_dropping(body: bytes, headers: CIMultiDict[str]) -> bytes:

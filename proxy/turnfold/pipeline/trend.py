@@ -29,10 +29,12 @@ OUTGROWN = 0.15
 
 class Reading(Struct, frozen=True):
     counted: int
-    """turnfold's count of what was sent."""
+    """turnfold's count of the text that was sent."""
     reported: int
     reasoning: int = 0
     """The part of `counted` that a provider may drop for reasons of its own."""
+    media: int = 0
+    """What turnfold allows for media, beside `counted`. The provider's figure for them is not known."""
 
     @property
     def ratio(self) -> float:
@@ -53,15 +55,16 @@ class Trend(Struct, frozen=True):
     reported: tuple[int, int]
     """The lowest and the highest figure so far."""
     counted: tuple[int, int]
-    """The smallest and the largest input so far."""
+    """The smallest input so far, at the most, and the largest, at the least."""
 
     @classmethod
     def of(cls, first: Reading) -> "Trend":
-        return cls(first, (), None, (first.reported, first.reported), (first.sure, first.sure))
+        return cls(first, (), None, (first.reported, first.reported), (first.counted + first.media, first.sure))
 
     def after(self, reading: Reading) -> "Trend":
         earlier = (self.base, *self.since)
-        reported, counted = _widened(self.reported, reading.reported), _widened(self.counted, reading.sure)
+        reported = min(self.reported[0], reading.reported), max(self.reported[1], reading.reported)
+        counted = min(self.counted[0], reading.counted + reading.media), max(self.counted[1], reading.sure)
         grown = reading.sure - self.base.sure
         if reading.sure == earlier[-1].sure:
             return Trend(self.base, self.since, None, reported, counted)
@@ -93,7 +96,8 @@ class Trend(Struct, frozen=True):
         is_rising = all(before.reported < after.reported for before, after in pairwise(newest))
         grown = newest[-1].sure - self.base.sure
         is_outgrown = grown >= max(OUTGROWN * level, 3 * (level - self.base.reported))
-        falls_short = level < LOW_RATIO * newest[-1].sure * calibration
+        # A factor above 1 may come from encrypted reasoning, which the provider has since dropped.
+        falls_short = level < LOW_RATIO * newest[-1].sure * min(calibration, 1)
         # Some servers leave out what they have cached, and report only what each request adds.
         step = (newest[-1].sure - newest[0].sure) / (LEVEL_READINGS - 1)
         is_only_the_new = self._has_moved and 0.7 * level < step * calibration < 1.3 * level
@@ -104,7 +108,3 @@ class Trend(Struct, frozen=True):
     @property
     def _has_moved(self) -> bool:
         return self.reported[0] != self.reported[1]
-
-
-def _widened(span: tuple[int, int], value: int) -> tuple[int, int]:
-    return min(span[0], value), max(span[1], value)

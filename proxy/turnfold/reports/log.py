@@ -41,6 +41,7 @@ def logging_to(file: Path | None, *, terminal: bool = True) -> Iterator[None]:
         if file:
             router.reports = _appending_to(file)
             stack.callback(router.reports.close)
+        stack.callback(log.setLevel, log.level)
         log.setLevel(logging.INFO)
         yield
 

@@ -69,7 +69,7 @@ class _Call:
         usage = self._watcher.usage(self._exchange.dialect) if self._accepted else None
         if self._accepted:
             self._exchange.finish(usage)
-        outcome = Outcome(self._exchange, self._status, usage)
+        outcome = Outcome(self._exchange, self._status, self._accepted, usage)
         for observer in observers:
             try:
                 observer(outcome)

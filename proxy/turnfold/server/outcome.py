@@ -11,4 +11,6 @@ class Outcome(Struct, frozen=True):
     """Holds the bodies: take what you need of it, and let it go."""
     status: int | None
     """None if the client left before the reply began."""
+    accepted: bool
+    """A stream can have the status 200, and still bring a refusal."""
     usage: Usage | None

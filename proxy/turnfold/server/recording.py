@@ -27,7 +27,7 @@ class Recorder:
             untouched = exchange.body is exchange.received
             self._capture.record(report, exchange.received, None if untouched else exchange.body)
         self.metrics.record(report, status, billed)
-        self.board.record(Entry(report, time.time(), status != 200, billed))
+        self.board.record(Entry(report, time.time(), not outcome.accepted, billed))
 
     async def close(self) -> None:
         if self._capture:

@@ -94,7 +94,7 @@ def _said(history: Transcript, tools: Vocabulary) -> Iterator[Word]:
 
 def _attached(history: Transcript) -> Iterator[Word]:
     for index, message in enumerate(history.messages):
-        if message.has_media and index >= history.head_end and message.role == "user":
+        if message.media and index >= history.head_end and message.role == "user":
             for place, part in history.parts([index]):
                 if part.kind == "media":
                     yield Word(place, "notice", f"[attached {part.name}, no longer shown]", tokens=10, is_optional=True)
