@@ -23,7 +23,7 @@ Place = tuple[int, int]
 
 
 class Part(Struct, frozen=True, eq=False):
-    """One piece of a message. A call's `text` is its arguments; media's `name` is its type."""
+    """One piece of a message. A call's `text` is its arguments. `name` is a tool, a type of media or a person."""
 
     kind: Kind
     text: str = ""

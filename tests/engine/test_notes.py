@@ -72,3 +72,24 @@ def test_persons_turn_after_a_short_skill_is_not_its_body():
     aged(talk).step("skill", {"skill": "a"}, "Skill a is already loaded in context.")
 
     assert fold(talk).messages[-1]["content"] == "Use tabs."
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "fresh"),
+    [
+        ("bash", {"command": "tail -n 1 a.log"}, "FATAL plugin is already loaded"),
+        ("bash", {"command": "tail -n 1 a.log"}, "config unchanged since last read"),
+        ("read_file", {"path": "a.py"}, 'raise ValueError(f"skill {name} already loaded")'),
+        ("read_file", {"path": "a.py"}, "# Skip it if unchanged since last read."),
+    ],
+)
+def test_result_that_only_mentions_a_notes_words_arrives_as_it_is(tool, arguments, fresh):
+    talk = aged(Conversation().step(tool, arguments, "x = 1")).step(tool, arguments, fresh)
+
+    assert fold(talk).messages[-1]["content"] == fresh
+
+
+def test_note_may_name_its_file():
+    note = "[File app/(shop)/a.py unchanged since last read in this session. Use `offset` to read it again.]"
+
+    assert fold(aged(Conversation().read("a.py", "x = 1")).read("a.py", note)).messages[-1]["content"] == "x = 1"

@@ -46,6 +46,8 @@ def test_long_failing_line_is_given_once_and_shortened():
         ("x\n" * 500 + "Exit Code: 127", 127),
         ('{"returncode": -9, "output": ""}', -9),
         ("<returncode>2</returncode>", 2),
+        ("out\n[The command completed with exit code 3.]", 3),
+        ("# It gives up with exit code 1", None),
         ("assert done.returncode == 1", None),
     ],
     ids=lambda value: str(value)[-20:],

@@ -1,6 +1,6 @@
 import pytest
 
-from turnfold.engine.shell import Command, understand
+from turnfold.engine.shell import understand
 
 
 @pytest.mark.parametrize(
@@ -12,6 +12,9 @@ from turnfold.engine.shell import Command, understand
         ("tail -n +5 a.py 2>&1", "read", "tail", ("a.py",)),
         ("nl -ba a.py | sed -n '1,9p'", "read", "nl", ("a.py",)),
         ("sed -n '/^def x/,+9p' a.py", "read", "sed", ("a.py",)),
+        ("cd lib && cat a.py || true", "read", "cat", ("lib/a.py",)),
+        ("cd ~/repo && cat a.py", "read", "cat", ("a.py",)),
+        ("cat a.py | tee b.py", "run", "cat", ()),
         ("cat $FILE", "run", "cat", ()),
         ("cat a.py && make", "run", "cat", ()),
         ("cat a.py; " * 300 + "make", "run", "cat", ()),
@@ -31,4 +34,6 @@ from turnfold.engine.shell import Command, understand
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
 def test_command_gives_its_effect_program_and_files(script, effect, program, paths):
-    assert understand(script) == Command(effect, program, paths)
+    command = understand(script)
+
+    assert (command.effect, command.program, command.paths) == (effect, program, paths)

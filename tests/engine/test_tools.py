@@ -84,14 +84,18 @@ def test_description_of_a_command_is_no_part_of_its_identity():
         ("Bash", {"command": "KEY=$(pass show hunter2 x) make"}, "make"),
         ("Grep", {"pattern": "hunter2"}, ""),
         ("upload", {"file": "first line\nhunter2"}, ""),
-        ("request", {"path": "/v1/users?key=hunter2"}, "/v1/users"),
+        ("request", {"path": "/bot1:hunter2/send"}, ""),
+        ("upload", {"path": "out/a.csv?key=hunter2"}, "out/a.csv"),
+        ("Read", {"path": "https://me:hunter2@host.example/a.txt"}, ""),
+        ("Bash", {"command": "KEY=$(echo $(cat salt) hunter2 x) make"}, ""),
+        ("execute_bash", {"command": "hunter2", "is_input": "true"}, ""),
     ],
 )
 def test_subject_is_a_path_or_a_program_and_nothing_else(tool, arguments, subject):
     assert use(tool, arguments).subject == subject
 
 
-@pytest.mark.parametrize("unit", ['"', "'", " ", "\\", 'cmd:"', "cmd  ", "$(", "a/"])
+@pytest.mark.parametrize("unit", ['"', "'", " ", "\\", 'cmd:"', "cmd  ", "$(", "a/", "<<A\n", "cd a;"])
 def test_hostile_script_is_still_a_command(unit):
     assert use("exec", "tools.exec_command({cmd: " + unit * 100_000).kind == "run"
     assert use("bash", {"command": unit * 100_000}).kind == "run"

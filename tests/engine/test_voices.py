@@ -27,6 +27,7 @@ def reminder(text):
         ("Code:\n```py\nprint(1)\n```<end_code>", "Call id: call_1\nObservation:\n1"),
         ('<tool_call>\n{"name": "ls", "arguments": {}}\n</tool_call>', "<tool_response>\na.py\n</tool_response>"),
         ("<function=bash>\n<parameter=command>ls</parameter>\n</function>", "EXECUTION RESULT of [bash]:\na.py"),
+        ("Calling tools:\n[{'function': {'name': 'search', 'arguments': {'query': 'cats'}}}]", "Observation:\nthree"),
         ("<read_file>\n<path>[id].ts</path>\n</read_file>", "[read_file for '[id].ts'] Result:\nexport {}"),
     ],
 )
@@ -75,6 +76,7 @@ def test_prompt_outside_the_messages_needs_a_run_of_commands():
     ("rules", "said"),
     [
         ("Be helpful.", COMMAND),
+        ("Put commands in ```bash blocks.", COMMAND),
         ("Put code in ```python blocks.", "Try this:\n```python\nprint(1)\n```"),
         ("Wrap your answer in <answer> tags.", "<answer>42</answer>"),
         ("Edit with ``` blocks.", "a.py\n```\n<<<<<<< SEARCH\na\n=======\nb\n>>>>>>> REPLACE\n```"),
@@ -87,6 +89,8 @@ def test_person_who_always_answers_code_with_a_paste_stays_a_person(rules, said,
 
 def test_person_may_begin_like_an_observation():
     assert voices(text_agent([("It works now.", "Observation: it is slow. Never cache it.")])) == ["user"]
+    notes = [("Noted.", "Observation: it turned blue." if day % 3 else "Go on.") for day in (0, 3, 1, 6, 9, 2)]
+    assert voices(text_agent(notes)) == ["user"] * 6
     assert voices(Conversation().reads(1).turn("<output>1</output> is wrong", after=COMMAND)) == ["user"]
 
 

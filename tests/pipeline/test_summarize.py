@@ -151,6 +151,7 @@ def reset(request, seen):
 
 BAD_ANSWERS = {
     "empty": (Reply(" \n"), "the summary was empty"),
+    "unfinished thought": (Reply("<think>Hm."), "the summary was empty"),
     "only thought": (Reply("<think>Hm.</think>"), "the summary was empty"),
     "cut off": (Reply("BAD notes that", cut_off=True), "the summary was cut off"),
     "tool call": (Reply("BAD", calls=[("bash", {"command": "ls"})]), "the summariser called a tool"),
@@ -226,7 +227,10 @@ async def test_window_too_small_for_any_piece_costs_no_call(start, provider, tal
     assert (summary_calls(provider), proxy.report.summariser) == ([], None)
 
 
-@pytest.mark.parametrize(("answer", "kept"), [("<think>Hm.</think>\nNotes.", "Notes."), ("Half: \ud83d", "Half: ?")])
+@pytest.mark.parametrize(
+    ("answer", "kept"),
+    [("<think>Hm.</think>\nNotes.", "Notes."), ("Hm.</think>Notes.", "Notes."), ("Half: \ud83d", "Half: ?")],
+)
 async def test_answer_is_cleaned_of_thoughts_and_half_characters(start, provider, talk, answer, kept):
     proxy = await start()
     provider.model = lambda seen: Reply(answer)

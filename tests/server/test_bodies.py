@@ -143,6 +143,7 @@ async def test_deep_nesting_is_read_and_absurd_nesting_refused(proxy):
 
     assert responses[200].headers["X-Turnfold-Fold"] == "new"
     assert await error_of(responses[100_000]) == (400, "nested_too_deep")
+    assert await error_of(await proxy.send(b"[" * 100_000)) == (400, "nested_too_deep")
 
 
 async def test_too_many_messages_are_refused(proxy, provider):

@@ -2,6 +2,8 @@
 
 import re
 
+from msgspec.structs import replace
+
 from turnfold.dialects.base import CALLED_A_TOOL, CUT_OFF, Dialect, Question, Usage, count_in
 from turnfold.dialects.content import ROLES, Json, opaque, read_call, read_content, read_result, string
 from turnfold.errors import SummaryFailed
@@ -24,6 +26,8 @@ class Chat(Dialect):
             call_id = item.get("tool_call_id") or item.get("name")
             return Message(role, tuple(read_result(item.get("content"), ("content",), call_id)))
         parts = read_content(item.get("content"), ("content",))
+        if role == "user" and isinstance(name := item.get("name"), str):
+            parts = [replace(part, name=name) if part.kind == "text" else part for part in parts]
         if role == "assistant":
             parts += _reasoning(item) + _refusal(item) + _calls(item)
         return Message(role, tuple(parts))

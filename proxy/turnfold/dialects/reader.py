@@ -41,6 +41,8 @@ class Envelope(Struct, frozen=True):
     @classmethod
     def open(cls, dialect: Dialect, body: bytes, start: Start | None = None) -> "Envelope":
         with expecting_shape:
+            if body.startswith(b"["):
+                rawjson.elements(body)  # It is no request, but is held to the limit on nesting too.
             fields = rawjson.members(start.without_known(body) if start else body)
             model = json.loads(fields.get("model", b"null").decode())
         if start and not stands_first(fields.get(dialect.history_field, b"")):

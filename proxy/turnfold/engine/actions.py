@@ -11,7 +11,10 @@ from turnfold.transcript import Part, remembered
 MOST_FENCES = 100
 TAIL_CHARS = 4000
 CLOSING_TAG_CHARS = 70
+LISTED_CALLS = "Calling tools:\n["
 
+_CODE = re.compile(r"<code>(.*?)(?:</code>|\Z)", re.DOTALL)
+_CALLED = re.compile(r"'name': '([\w.-]{1,100})', 'arguments': (.*)")
 _FENCED = re.compile(r"^(```[^\n`]*+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 _SHELL_FENCE = re.compile(r"```(?:\w*(?:bash|shell|command)|sh|zsh|)\s*")
 _CLOSING_TAG = re.compile(r"</([\w-]{1,60})>\Z")
@@ -35,7 +38,18 @@ class WrittenAction(Struct, frozen=True):
 @remembered
 def action_in(said: Part) -> WrittenAction | None:
     text = said.text.rstrip()
-    return _tagged(text) or _react(text) or _fenced(text)
+    return _listed(text) or _tagged(text) or _react(text) or _fenced(text)
+
+
+def _listed(text: str) -> WrittenAction | None:
+    """smolagents ends a turn with the calls that it has found in it, in Python's notation."""
+    said, mark, calls = text.rpartition(LISTED_CALLS)
+    if not mark:
+        return None
+    if code := _CODE.search(said):
+        return WrittenAction(code.start(), mark, "python_interpreter", {"command": code[1].strip()})
+    named = _CALLED.search(calls)
+    return WrittenAction(len(said), mark, named[1] if named else "action", {"command": named[2] if named else calls})
 
 
 def _tagged(text: str) -> WrittenAction | None:

@@ -7,8 +7,7 @@ from collections import deque
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnfold.engine import output
-from turnfold.engine.steps import steps_of
+from turnfold.engine.steps import Step, steps_of
 from turnfold.engine.tools import Vocabulary
 from turnfold.transcript import Edits, Part, Place, Transcript, remembered
 
@@ -16,7 +15,13 @@ NOTE_CHARS, NOTE_LINES = 1000, 4
 GONE = Part("result", "[The content that this refers to was removed] Read the file again.", tokens=30)
 """Stands for a file that was changed after the read, whose old text would pass for current."""
 
-_NOTE = re.compile(r"(?:unchanged|not changed|not been modified) since (?:\w+ ){0,3}read|already loaded", re.IGNORECASE)
+# From the start of the result, so that code or a log that only mentions these words is no note.
+_NOTE = re.compile(
+    r"""\s* (?: (?:\W?(?:the\ )?file\ .{0,400}? | [a-z\[<][\w\ <>—:.,/-]{0,200}?)?
+               (?:unchanged|not\ changed|not\ been\ modified)\ since\ (?:\w+\ ){0,3}read
+             | \W?(?:the\ )?skill\b.{0,200}already\ loaded | .{0,200}already\ loaded\ (?:above|in\ context) )""",
+    re.VERBOSE | re.IGNORECASE,
+)
 _CLEARED = re.compile(r"\[[^\]\n]{0,60}(?:cleared|omitted|removed)\]", re.IGNORECASE)
 
 
@@ -34,12 +39,17 @@ def is_note(part: Part) -> bool:
 
 @remembered
 def _reads_as_note(result: Part) -> bool:
-    return result.text.count("\n") < NOTE_LINES and bool(_NOTE.search(result.text))
+    return result.text.count("\n") < NOTE_LINES and bool(_NOTE.match(result.text))
 
 
-def holds_content(result: Part) -> bool:
+def holds_content(step: Step) -> bool:
     """Whether a result is the thing that was asked for, and no error or pointer."""
-    return not (is_note(result) or output.failed(result) or _CLEARED.match(result.text))
+    return not (_points_back(step) or step.failed or _CLEARED.match(step.result.text))
+
+
+def _points_back(step: Step) -> bool:
+    """A shell prints what it is asked for, however often."""
+    return is_note(step.result) and not step.use.command
 
 
 @remembered
@@ -49,13 +59,13 @@ def notes_of(history: Transcript, tools: Vocabulary) -> list[Note]:
     changed: dict[str, Place] = {}
     bodies = skill_bodies(history, tools)
     for step in steps_of(history, tools):
-        if step.use.kind in ("edit", "write") and not output.failed(step.result):
+        if step.use.kind in ("edit", "write") and not step.failed:
             changed |= dict.fromkeys(step.use.paths, step.place)
         if step.use.kind not in ("read", "skill") or not step.use.key:
             continue
         subjects = (step.use.key, step.use.label or step.use.key)
-        if not is_note(step.result):
-            if holds_content(step.result):
+        if not _points_back(step):
+            if holds_content(step):
                 place = bodies.get(step.place, step.place)
                 latest |= dict.fromkeys(subjects, (place, history[place]))
         elif step.result.paths and (found := latest.get(subjects[0]) or latest.get(subjects[1])):

@@ -25,12 +25,23 @@ _FAILURE = re.compile(
       | \ \ error\ \ """,
     re.VERBOSE,
 )
-_EXIT_CODE = re.compile(r"""(?:exit(?:ed with)?[ _]code|returncode)["\\:> ]{1,4}(-?\d{1,3})\b""", re.IGNORECASE)
+# As a line of its own or as a field, which is how clients state it and how prose and code seldom do.
+_EXIT_CODE = re.compile(
+    r"""(?: ^\W{0,3} (?:\w{1,20}\W{1,3}){0,2}? (?:command|process)\ [\w\ ]{0,40}? | ^\W{0,3} | ["<] )
+        (?:exit(?:ed\ with)?[\ _]code|returncode) ["\\:>\ ]{1,4} (-?\d{1,3})\b""",
+    re.VERBOSE | re.IGNORECASE | re.MULTILINE,
+)
+HEADING = r"\[\w[^\n]{0,300}?\]\ Result:"
+"""What Cline and its forks put before a result."""
 _REFUSED = re.compile(
-    r"(?:OBSERVATION:)?\s{0,9}(?:<tool_use_error>|error\b|ENOENT|EACCES|file (?:not found|does not exist)|failed\b"
-    r"|could not\b|permission denied|no such file|no replacement|the user doesn't want|apply_patch verification"
-    r"|(?:\w+: ).{0,300}(?:no such file|permission denied|is a directory))",
-    re.IGNORECASE,
+    rf"""(?:OBSERVATION:|{HEADING})? \s{{0,9}}
+      (?: <tool_use_error> | \{{\s?"error":\s?["{{] | error\b(?:[^\n]{{0,200}}:|[.!]?\s*?(?:\n|\Z))
+        | an\ error\ occurred | ENOENT | EACCES | file\ (?:not\ found|does\ not\ exist) | no\ such\ file
+        | permission\ denied | failed\b | could\ not\b | (?:the\ )?tool\ execution\ (?:failed|aborted)
+        | \[operation\ cancelled\] | the\ user\ (?:doesn't\ want|denied|rejected)
+        | no\ replacement | (?:old_?str\w*|string\ to\ replace)\ not\ found | apply_patch\ verification
+        | \w+:\ .{{0,300}}(?:no\ such\ file|permission\ denied|is\ a\ directory) )""",
+    re.VERBOSE | re.IGNORECASE,
 )
 _ESCAPED_BREAK = re.compile(r"\\{1,8}n")
 
@@ -75,9 +86,17 @@ def exit_code(part: Part) -> int | None:
     return int(found[1]) if found else None
 
 
-@remembered
 def failed(part: Part) -> bool:
-    return part.failed or bool(exit_code(part)) or bool(_REFUSED.match(part.text))
+    return refused(part) or bool(exit_code(part))
+
+
+@remembered
+def refused(part: Part) -> bool:
+    return part.failed or bool(_REFUSED.match(part.text))
+
+
+def is_only_a_heading(part: Part) -> bool:
+    return bool(re.fullmatch(rf"{HEADING}\s*", part.text))
 
 
 def failing_lines(text: str) -> Iterator[str]:

@@ -1,10 +1,14 @@
 """Tells whether a shell command reads, searches or changes files, and which."""
 
+import posixpath
 import re
+from collections.abc import Iterable, Iterator
 from itertools import pairwise, takewhile
 from typing import Literal
 
 from msgspec import Struct
+
+from turnfold.engine.paths import normal_path
 
 Effect = Literal["read", "search", "edit", "write", "run"]
 
@@ -12,6 +16,8 @@ READERS = frozenset({"cat", "sed", "head", "tail", "nl", "less", "more", "bat"})
 SEARCHERS = frozenset({"rg", "grep", "egrep", "ag", "ack", "find", "fd"})
 FILTERS = READERS | SEARCHERS | {"sort", "uniq", "cut", "wc"}
 PRINTERS = frozenset({"cat", "echo", "printf"})
+REPLACERS = frozenset({"rm", "mv", "tee", "patch", "checkout", "restore"})
+"""Programs, and commands of git, that may change each file that they are given."""
 SCAN_CHARS = 2000
 
 # shlex takes milliseconds for a long command, and refuses one whose quotes do not close.
@@ -20,23 +26,38 @@ _TOKEN = re.compile(
       | (?: '[^']*'? | "(?:\\[\s\S]|[^"\\])*"? | \$\([^)]*\)? | `[^`]*`? | \\. | [^\s;&|<>'"\\] )+""",
     re.VERBOSE,
 )
+# One that never closes matches to the end, which keeps the search linear.
+_DOCUMENT = re.compile(
+    r"""(?<!<)<<-? ?\\?['"]?([A-Za-z_]\w{0,40})['"]?([^\n]{0,300}+)\n(.*?)(?:^\t*\1$|\Z)""", re.DOTALL | re.MULTILINE
+)
+_NESTED = re.compile(r"\$\([^)(]*+\(")
 _ASSIGNMENT = re.compile(r"\w+=")
 _REDIRECTION = re.compile(r"\d?[<>]")
+_IN_PLACE = re.compile(r"-[0Eaelnprsz]*i|--in-place")
 _PROGRAM = re.compile(r"[\w.+-]{1,40}")
-_FILE = re.compile(r"(?![-+])(?!\d+$)[^$*`]+")
+_FILE = re.compile(r"(?![-+]|/dev/)(?!\d+$)[^$`]+")
 
 
 class Command(Struct, frozen=True):
     effect: Effect
     program: str
     paths: tuple[str, ...] = ()
+    """The files that it has its effect on."""
+    printed: tuple[str, ...] = ()
+    """The files that stand in its output, perhaps among much else."""
+    touched: tuple[str, ...] = ()
+    """Further files that it may have changed, or patterns of them."""
+    documents: dict[str, str] = {}
+    """The new text of each file that a here-document replaces."""
 
 
 class _Stage(Struct):
     """One program of a script, with its arguments and redirections."""
 
     words: list[str]
+    folder: str
     is_piped: bool = False
+    document: str | None = None
 
     @property
     def program(self) -> str:
@@ -46,36 +67,54 @@ class _Stage(Struct):
     def arguments(self) -> list[str]:
         return list(takewhile(lambda word: not _REDIRECTION.match(word), self.words[1:]))
 
+    def located(self, files: Iterable[str]) -> list[str]:
+        return [normal_path(posixpath.join(self.folder, file)) for file in files]
 
-def understand(script: str) -> Command:
-    stages = _stages(script[:SCAN_CHARS])
+
+def understand(script: str, folder: str = "") -> Command:
+    documents = [found[3].removesuffix("\n") for found in _DOCUMENT.finditer(script)]
+    script = _DOCUMENT.sub(r"<<\1\2", script) if documents else script
+    stages = _stages(script[:SCAN_CHARS], folder, iter(documents))
     if not stages:
         return Command("run", "")
-    first = stages[0]
-    program = first.program if _PROGRAM.fullmatch(first.program) else ""
-    if written := tuple(path for stage in stages for path in _written(stage)):
-        return Command("write" if program == "cat" and ">" in first.words else "edit", program, written)
-    if len(script) > SCAN_CHARS:
-        return Command("run", program)
-    if all(stage.program in READERS for stage in stages):
-        paths = tuple(path for stage in stages for path in _files(stage))
-        return Command("read" if paths else "run", program, paths)
-    return Command("search" if all(map(_searches, stages)) else "run", program)
+    # After a nested `$(` the first word may be an argument, and so a secret.
+    is_certain = _PROGRAM.fullmatch(stages[0].program) and not (_ASSIGNMENT.match(script) and _NESTED.search(script))
+    program = stages[0].program if is_certain else ""
+
+    # A shell that keeps its folder between commands may have read the file under its bare name.
+    changed = dict.fromkeys(path for stage in stages for path in _spellings(stage, _changed(stage)))
+    written = tuple(path for stage in stages for path in stage.located(_written(stage)) if "*" not in path)
+    touched = tuple(path for path in changed if path not in written)
+    printed = tuple(path for stage in stages for path in _printed(stage))
+    if written:
+        effect: Effect = "write" if program == "cat" and ">" in stages[0].words else "edit"
+        return Command(effect, program, written, printed, touched, dict(_documents(stages)))
+    if len(script) > SCAN_CHARS or touched:
+        return Command("run", program, (), printed, touched)
+    if printed and all(stage.program in READERS for stage in stages):
+        return Command("read", program, printed, printed)
+    return Command("search" if all(map(_searches, stages)) else "run", program, (), printed)
 
 
-def _stages(script: str) -> list[_Stage]:
-    """Up to a here-document's text, and without comments, assignments and `cd`."""
-    stages = [_Stage([])]
-    in_heredoc = False
+def _stages(script: str, folder: str, documents: Iterator[str]) -> list[_Stage]:
+    """Without comments, assignments, `cd` and `true`."""
+    stages = [_Stage([], folder)]
     for token in _TOKEN.findall(script):
-        if token == "\n" and in_heredoc:
-            break
-        in_heredoc |= token.startswith("<<")
+        stage = stages[-1]
         if token in ("&&", "||", "|", ";", "\n"):
-            stages.append(_Stage([], is_piped=token == "|"))
-        elif not token.startswith(("#", "\\\n")) and (stages[-1].words or not _ASSIGNMENT.match(token)):
-            stages[-1].words.append(token)
-    return [stage for stage in stages if stage.words and stage.program != "cd"]
+            if stage.words[:1] == ["cd"]:
+                folder = "".join(stage.located(path for path in _files(stage)[:1] if not path.startswith("~")))
+            stages.append(_Stage([], folder, is_piped=token == "|"))
+        elif not token.startswith(("#", "\\\n")) and (stage.words or not _ASSIGNMENT.match(token)):
+            stage.words.append(token)
+            if token == "<<":
+                stage.document = next(documents, None)
+    return [stage for stage in stages if stage.words and stage.program not in ("cd", "true")]
+
+
+def _spellings(stage: _Stage, files: list[str]) -> list[str]:
+    located = stage.located(files)
+    return located if stage.folder.startswith("/") else [*located, *map(normal_path, files)]
 
 
 def _searches(stage: _Stage) -> bool:
@@ -83,14 +122,35 @@ def _searches(stage: _Stage) -> bool:
     return stage.program in (FILTERS if stage.is_piped else SEARCHERS) or stage.words[:2] == ["git", "grep"]
 
 
+def _printed(stage: _Stage) -> list[str]:
+    files = _files(stage) if stage.program in READERS and not _changed(stage) else []
+    # Below an absolute folder a file is also known by its shorter name, which costs fewer tokens.
+    paths = map(normal_path, files) if stage.folder.startswith("/") else stage.located(files)
+    return [path for path in paths if "*" not in path]
+
+
 def _written(stage: _Stage) -> list[str]:
-    if stage.program in ("sed", "perl"):
-        in_place = any(word.startswith(("-i", "-pi", "--in-place")) for word in stage.arguments)
-        return _files(stage) if in_place else []
-    if stage.program not in PRINTERS:
-        return []
+    """The files that it is there to change."""
+    if stage.program in ("sed", "perl") and any(map(_IN_PLACE.match, stage.arguments)):
+        return _files(stage)
+    return _redirected_to(stage) if stage.program in PRINTERS else []
+
+
+def _changed(stage: _Stage) -> list[str]:
+    verb = "".join(stage.words[1:2]) if stage.program == "git" else stage.program
+    given = _files(stage) if verb in REPLACERS else _files(stage)[-1:] if verb == "cp" else []
+    return [*_written(stage), *_redirected_to(stage), *(path for path in given if "." in path.strip("."))]
+
+
+def _documents(stages: Iterable[_Stage]) -> Iterator[tuple[str, str]]:
+    for stage in stages:
+        if stage.program == "cat" and ">" in stage.words and stage.document is not None:
+            yield from ((path, stage.document) for path in stage.located(_redirected_to(stage)))
+
+
+def _redirected_to(stage: _Stage) -> list[str]:
     targets = (_unquoted(after) for before, after in pairwise(stage.words) if before in (">", ">>"))
-    return [target for target in targets if not target.startswith("/dev/")]
+    return [target for target in targets if target and not target.startswith("/dev/")]
 
 
 def _files(stage: _Stage) -> list[str]:

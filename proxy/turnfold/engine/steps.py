@@ -4,6 +4,7 @@ from collections import defaultdict, deque
 
 from msgspec import Struct
 
+from turnfold.engine import output
 from turnfold.engine.tools import Use, Vocabulary, use_of
 from turnfold.transcript import Action, Part, Place, Transcript, remembered
 
@@ -19,6 +20,12 @@ class Step(Struct, frozen=True):
     @property
     def index(self) -> int:
         return self.place[0]
+
+    @property
+    def failed(self) -> bool:
+        """An exit code in a file that was read is only text."""
+        is_file = self.use.kind == "read" and not self.use.command
+        return output.refused(self.result) if is_file else output.failed(self.result)
 
     def action(self, pass_name: str, text: str) -> Action:
         return Action(self.index, pass_name, self.use.tool[:100], self.use.subject, len(self.result.text), len(text))

@@ -32,7 +32,8 @@ TIGHTENING = 0.85
 TAGS = 16
 """The tokens around one quoted part."""
 
-_THOUGHT = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+# Some templates open the tag themselves, and a model that runs out of tokens never closes it.
+_THOUGHT = re.compile(r"\A(?:.*?</think>|\s*<think>.*)", re.DOTALL)
 _TOOL_MARKUP = re.compile(
     r"<tool_call>|<function[=_ ]|<invoke |\[TOOL_CALLS\]|<[|｜](?:tool|python_tag|DSML)"
     r'|\A\s*(?:```json\s*)?\[?\s*\{\s*"(?:name|tool|tool_calls|function)"\s*:'

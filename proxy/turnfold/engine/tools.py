@@ -1,7 +1,6 @@
 """Knows what a call does, from its tool's name and its arguments."""
 
 import json
-import posixpath
 import re
 from collections.abc import Hashable, Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -10,6 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from turnfold.engine import shell
+from turnfold.engine.paths import normal_path
 from turnfold.transcript import Part, remembered
 
 ToolKind = Literal["read", "search", "run", "edit", "write", "plan", "skill", "ask", "other"]
@@ -17,32 +17,38 @@ ToolKind = Literal["read", "search", "run", "edit", "write", "plan", "skill", "a
 # Names are compared in lower case, without an MCP server's prefix. Codex's `write_stdin` is no `run`,
 # since each poll returns new output and so replaces no earlier one.
 KNOWN_TOOLS: dict[ToolKind, str] = {
-    "read": "read read_file read_lines read_around read_text_file view view_file open_file list_dir list_directory ls",
+    "read": "read read_file read_lines read_around read_text_file read_many_files read_multiple_files view view_file "
+    "open_file list_dir list_directory ls",
     "search": "grep glob grep_search search_text search_files search_file_content codebase_search file_search "
     "find_files find_definition find_references list_symbols",
     "run": "bash shell local_shell exec exec_command execute_bash execute_command run_command run_program "
-    "run_shell_command run_terminal_cmd shell_command terminal evaluate check_types check_acceptance",
+    "run_shell_command run_terminal_cmd shell_command terminal python_interpreter evaluate check_types "
+    "check_acceptance",
     "edit": "edit multiedit edit_file replace replace_in_file str_replace str_replace_editor file_editor "
-    "str_replace_based_edit_tool apply_patch notebookedit delete_file",
+    "str_replace_based_edit_tool text_editor apply_diff insert_content apply_patch notebookedit delete_file",
     "write": "write write_file write_to_file create_file make_document",
     "plan": "todowrite todo_write write_todos update_plan exitplanmode exit_plan_mode "
     "taskcreate taskupdate task_tracker",
     "skill": "skill read_skill load_skill activate_skill",
-    "ask": "askuserquestion ask_user ask_user_question ask_followup_question question request_user_input",
+    "ask": "askuserquestion ask_user ask_user_question ask_followup_question question request_user_input "
+    "attempt_completion",
 }
 # Tools that call another tool: the arguments that name it, and the one that holds its own.
 WRAPPERS = {"tool_call": (["name"], "arguments"), "execute-tool": (["server_name", "tool_name"], "params")}
 PATH_KEYS = ("path", "file_path", "filePath", "absolute_path", "target_file", "notebook_path", "file", "dir")
+PATH_LIST_KEYS = ("paths", "files")
+FOLDER_KEYS = ("workdir", "cwd", "directory", "dir_path")
 COMMAND_KEYS = ("command", "commands", "cmd", "argv")
 QUERY_KEYS = ("pattern", "query", "regex", "symbol", "skill", "name")
 # These do not change what a call returns.
 COSMETIC_KEYS = frozenset({"description", "explanation", "justification", "security_risk", "timeout", "yield_time_ms"})
-EDITOR_COMMANDS: dict[str, ToolKind] = {"view": "read", "create": "write"}
+EDITOR_COMMANDS: dict[str, ToolKind] = {"view": "read", "create": "write", "write": "write"}
 
-LONGEST_PATH, DEEPEST_PATH = 1000, 16
 LONGEST_SUBJECT = 300
 SCRIPT_CHARS = 100_000
 
+OLD_TEXT_KEY = re.compile(r"old_?(?:str|string|text)", re.IGNORECASE)
+_FILE_NAME = re.compile(r"[^:]*\.\w{1,8}")
 _PATCHED_FILE = re.compile(r"^\*\*\* (?:Update|Add|Delete) File: (.+)$", re.MULTILINE)
 _JS_STRING = "(?:" + "|".join(rf"{mark}([^{mark}\\]*(?:\\.[^{mark}\\]*)*){mark}" for mark in "\"'`") + ")"
 _JS_COMMAND = re.compile(rf"""\bcmd["']?\s*:\s*{_JS_STRING}""", re.DOTALL)
@@ -83,6 +89,8 @@ class Use(Struct, frozen=True, eq=False):
     """The file or program, which is all that a report may show."""
     arguments: Mapping[str, Any] = {}
     exempt: bool = False
+    command: shell.Command | None = None
+    """Set if the call goes through a shell, whatever it does there."""
     derived: dict[Hashable, Any] = {}
 
 
@@ -98,42 +106,37 @@ def use_of(call: Part, tools: Vocabulary) -> Use:
 
 
 def describe_use(tool: str, kind: ToolKind, arguments: Mapping[str, Any], *, exempt: bool = False) -> Use:
-    path, command = normal_path(_first(arguments, PATH_KEYS)), _first(arguments, COMMAND_KEYS)
-    paths = [path]
-    label = subject = path
+    paths, given = _named_files(arguments), _first(arguments, COMMAND_KEYS)
+    label, command = "".join(paths[:1]), None
     if kind in ("run", "edit") and (patched := _patched_files(arguments)):
-        kind, paths = "edit", patched
-        label = subject = patched[0]
+        kind, paths, label = "edit", patched, patched[0]
     elif kind == "run":
-        understood = shell.understand(command)
-        kind, paths = understood.effect, [normal_path(path) for path in understood.paths]
-        label, subject = command, understood.program
-    elif kind == "edit":
-        kind = EDITOR_COMMANDS.get(command, kind)
+        command = shell.understand(given, _first(arguments, FOLDER_KEYS)) if given else None
+        kind, paths, label = (command.effect, list(command.paths), given) if command else (kind, [], "")
+    elif kind == "edit" or (kind == "other" and paths and any(map(OLD_TEXT_KEY.fullmatch, arguments))):
+        kind = EDITOR_COMMANDS.get(given, "edit")
     elif kind in ("search", "skill"):
         label = _first(arguments, QUERY_KEYS)
-    # A URL's query may hold a key.
-    subject = subject.partition("?")[0][:LONGEST_SUBJECT]
-    return Use(tool, kind, _key(tool, arguments), tuple(filter(None, paths)), label, subject, arguments, exempt)
+    paths = list(filter(None, paths))
+    subject = _subject(kind, "".join(paths[:1]), command, arguments)
+    return Use(tool, kind, _key(tool, arguments), tuple(paths), label, subject, arguments, exempt, command)
 
 
-def normal_path(path: str) -> str:
-    """Empty for what is no path, such as a file's content in an argument named `file`."""
-    path = path.strip()
-    return posixpath.normpath(path.replace("\\", "/")) if 0 < len(path) <= LONGEST_PATH and "\n" not in path else ""
+def _named_files(arguments: Mapping[str, Any]) -> list[str]:
+    if path := _first(arguments, PATH_KEYS):
+        return [normal_path(path)]
+    listed = (item for key in PATH_LIST_KEYS if isinstance(arguments.get(key), list) for item in arguments[key])
+    paths = (_first(item, PATH_KEYS) if isinstance(item, dict) else item for item in listed)
+    return [normal_path(path) for path in paths if isinstance(path, str)]
 
 
-def same_file(one: str, other: str) -> bool:
-    """Whether two normal paths may name one file. An absolute path also answers to its relative forms."""
-    if one.startswith("/") == other.startswith("/"):
-        return one == other
-    return one.endswith(f"/{other}") or other.endswith(f"/{one}")
-
-
-def relative_forms(path: str) -> list[str]:
-    """What an absolute path is called from each folder above it."""
-    names = path.rsplit("/", DEEPEST_PATH) if path.startswith("/") else []
-    return ["/".join(names[start:]) for start in range(1, len(names))]
+def _subject(kind: ToolKind, path: str, command: shell.Command | None, arguments: Mapping[str, Any]) -> str:
+    """A URL may hold a key, and so may an unknown tool's path, or what is typed into a running program."""
+    if command:
+        return "" if str(arguments.get("is_input")).lower() == "true" else command.program
+    path = path.partition("?")[0]
+    is_url = ":/" in path[2:]
+    return "" if is_url or (kind == "other" and not _FILE_NAME.fullmatch(path)) else path[:LONGEST_SUBJECT]
 
 
 def _key(tool: str, arguments: Mapping[str, Any]) -> str | None:

@@ -22,7 +22,8 @@ SEARCHED_HEAD_CHARS = 50_000
 ACTIONS_OF_A_LOOP = 3
 TEACHING_PROMPT_TOKENS = 100
 RULE_FILE = re.compile(
-    r"(?<![\w.-])(?:(?:AGENTS|CLAUDE|GEMINI|QWEN|SKILL|copilot-instructions)(?:\.\w{1,20})?\.md|\.(?:cursor|cline)rules)"
+    r"(?<![\w.-])(?:(?:AGENTS|CLAUDE|GEMINI|QWEN|SKILL|copilot-instructions)(?:\.\w{1,20})?\.md"
+    r"|\.(?:cursor|cline|windsurf)rules|\.goosehints|\.cursor/rules/[\w/.-]{1,200}\.mdc)"
     r"(?!\.?[\w-]|(?<=md)/)"
 )
 
@@ -36,6 +37,7 @@ _OUTPUT = re.compile(
 )
 # A harness explains a timeout in its own words, before the output.
 _WRAPPED = re.compile(r"<(?:output|stdout|observation)>")
+_COMES_BACK = re.compile(r"output|observ|result|execut|interact|environment", re.IGNORECASE)
 # One that never closes matches to the end, which keeps the search linear.
 _REMINDER = re.compile(r"<(system-reminder|environment_details)>.*?(?:(</\1>)|\Z)", re.DOTALL)
 _RELAYED = re.compile(r"<system-reminder>\s*+the user sent (?:the following|a new) message", re.IGNORECASE)
@@ -95,7 +97,8 @@ class _Loop:
         if marked := _OUTPUT.match(text):
             # A person may also begin with "Observation:", but hardly on every turn or after an action.
             self._marked += 1
-            if self._action or self._marked > 1 or marked[0].lstrip().startswith(("<", "[")):
+            is_usual = self._marked > 1 and 2 * self._marked > self._turns
+            if self._action or is_usual or marked[0].lstrip().startswith(("<", "[")):
                 return "output"
         if self._action and self._marked and _WRAPPED.search(text):
             return "output"
@@ -108,8 +111,14 @@ class _Loop:
         if not (self._action and self._action.is_plain and acts_in_most_turns):
             return False
         system, task = _head_texts(self._history)
-        maybe_taught = self._action.mark in task or self._history.preamble >= TEACHING_PROMPT_TOKENS
-        return self._action.mark in system or (maybe_taught and self._actions >= ACTIONS_OF_A_LOOP)
+        mark = self._action.mark
+        maybe_taught = _teaches(task, mark) or self._history.preamble >= TEACHING_PROMPT_TOKENS
+        return _teaches(system, mark) or (maybe_taught and self._actions >= ACTIONS_OF_A_LOOP)
+
+
+def _teaches(prompt: str, mark: str) -> bool:
+    """A chat's prompt may ask for the same form, but does not say that anything comes back."""
+    return mark in prompt and bool(_COMES_BACK.search(prompt))
 
 
 @remembered
@@ -132,9 +141,9 @@ def _split(part: Part, place: Place, speaker: Voice) -> Iterator[Saying]:
     if words.strip() and len(part.text) <= TYPED_CHARS:
         reminders, words = [], part.text
     for text in reminders:
-        yield Saying(place, _reminder_voice(text), text, _share(part, text))
+        yield Saying(place, _reminder_voice(text), text, share_of(part, text))
     if words.strip():
-        yield Saying(place, speaker, words, _share(part, words))
+        yield Saying(place, speaker, words, share_of(part, words))
 
 
 def _reminder_voice(text: str) -> Voice:
@@ -144,6 +153,6 @@ def _reminder_voice(text: str) -> Voice:
     return "rules" if has_rules else "notice"
 
 
-def _share(part: Part, text: str) -> int:
+def share_of(part: Part, text: str) -> int:
     """The tokens of a piece of the part, going by its length."""
     return math.ceil(part.tokens * len(text) / len(part.text))

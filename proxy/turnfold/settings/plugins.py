@@ -45,11 +45,11 @@ def counter(name: str, media: MediaCosts) -> Counter:
         )
     try:
         # Also loads the tables, which would otherwise hold up the first request and every stream beside it.
-        works = isinstance(found("Hello, world."), int)
+        tokens_of_sample = found("Hello, world.")
     except Exception as fault:
         raise ConfigError(f"the counter {name} failed on a sample text: {fault!r}") from fault
-    if not works:
-        raise ConfigError(f"the counter {name} must take a text and return an int")
+    if not isinstance(tokens_of_sample, int) or tokens_of_sample < 0:
+        raise ConfigError(f"the counter {name} must take a text and return an int, 0 or more")
     return found
 
 

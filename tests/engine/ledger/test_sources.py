@@ -40,6 +40,10 @@ def test_line_that_is_still_visible_is_not_quoted_again():
         ("apply_patch", {"input": PATCH}, "Done!"),
         ("write_file", {"path": "a.py", "content": NEW}, "ok"),
         ("bash", {"command": f"cat > a.py <<'END'\n{NEW}\nEND"}, ""),
+        ("bash", {"command": f"mkdir x; cat > b.py <<END\nb\nEND\ncat <<END > a.py\n{NEW}\nEND\nmake"}, ""),
+        ("unknown_tool", edit(OLD, NEW)[1], "ok"),
+        (*edit(OLD, NEW), f"The file has been updated:\n1\t{NEW}\n2\t# ends with exit code 1"),
+        ("bash", {"command": "cat -n a.py"}, NEW),
         ("read_file", {"path": "./a.py"}, NEW),
         ("bash", {"command": "cat a.py"}, NEW),
     ],
@@ -55,6 +59,11 @@ def test_outdated_line_is_left_out(tool, arguments, printed):
     "command",
     [
         "sed -i s/100/256/ a.py",
+        "sed -Ei s/100/256/ *.py",
+        "perl -0pi -e s/100/256/ a.py",
+        "cp /tmp/b.py a.py",
+        "git show main:a.py > a.py",
+        "git apply <<END\n--- a/a.py\n+++ b/a.py\nEND",
         "git checkout -- a.py",
         "cd x && mv b.py a.py",
         "python -c \"open('a.py', 'w').write(x)\"",
@@ -66,6 +75,19 @@ def test_file_that_a_command_changed_is_marked(command):
     assert folded.headings_of(OLD) == ["a.py (MAY BE OUTDATED: a command changed it later)"]
 
 
+@pytest.mark.parametrize(
+    "arguments", [{"command": "cd lib && sed -i s/1/2/ a.py"}, {"command": "rm a.py", "workdir": "/repo/lib"}]
+)
+def test_command_in_another_folder_marks_the_file_there(arguments):
+    talk = Conversation().read("lib/a.py", OLD).read("test/a.py", OTHER).step("bash", arguments, "")
+
+    folded = fold(aged(talk))
+
+    [heading] = folded.headings_of(OLD)
+    assert heading.endswith("lib/a.py (MAY BE OUTDATED: a command changed it later)")
+    assert folded.headings_of(OTHER) == ["test/a.py"]
+
+
 def test_hit_from_before_a_rewrite_is_marked():
     talk = Conversation().step("grep", {"pattern": "MAX"}, f"a.py:1:{OLD}")
     talk.step("write_file", {"path": "a.py", "content": "pass"}, "ok")
@@ -73,8 +95,20 @@ def test_hit_from_before_a_rewrite_is_marked():
     assert fold(aged(talk)).headings_of(OLD) == ["searched for MAX (before later edits)"]
 
 
-def test_failed_edit_changes_nothing_and_says_so():
-    folded = fold(aged(Conversation().read("a.py", FILE).step(*edit(OLD, NEW), "Error: no match")))
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "Error: no match",
+        "The user rejected permission to use this specific tool call.",
+        "The user denied this operation.",
+        '{"error":"[Operation Cancelled] Reason: User did not allow tool call"}',
+        "old_string not found in file",
+        "An error occurred while running the tool. Please try again.",
+        "Tool execution aborted",
+    ],
+)
+def test_failed_edit_changes_nothing_and_says_so(refusal):
+    folded = fold(aged(Conversation().read("a.py", FILE).step(*edit(OLD, NEW), refusal)))
 
     assert folded.headings_of(OLD) == ["a.py"]
     assert folded.headings_of(NEW) == ["a.py (this attempt FAILED, and is not in the file)"]

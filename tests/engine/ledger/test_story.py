@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.engine.folded import aged, fold, text_agent
+from tests.engine.folded import aged, fold, parts, text_agent
 from tests.support.conversations import Conversation, source
 from turnfold.engine.ledger import markup
 
@@ -19,7 +19,7 @@ def test_ledger_tells_who_said_what_in_order_and_precedes_the_live_turn():
         f"{markup.OPENING}\n"
         "<past-actions>\n- ran pytest → FAILED, exit 1: FAILED test_a\n</past-actions>\n"
         "<past-assistant>\nShall I fix test_a?\n</past-assistant>\n"
-        "<past-user>\nSkip it.\n</past-user>\n"
+        "<past-user answering: Shall I fix test_a?>\nSkip it.\n</past-user>\n"
         "<past-actions>\n- changed a.py\n"
     )
     assert folded.messages[1]["content"] == f"Fix the failing test.\n\n{folded.ledger}"
@@ -121,3 +121,19 @@ def test_written_actions_are_told_like_calls(form):
 
     assert folded.actions[0] == "- ran pytest → FAILED, exit 1: FAILED a"
     assert (folded.quoted("assistant"), folded.quoted("user")) == (["I will test."], [])
+
+
+def test_answer_to_a_change_that_does_not_sound_like_success_is_told():
+    talk = Conversation().step("write_file", {"path": "a.py", "content": "x"}, "Blocked by policy.")
+
+    assert fold(aged(talk), 8000).actions[0] == "- wrote a.py → Blocked by policy."
+
+
+def test_denial_after_a_result_heading_is_the_outcome():
+    answer = parts("[write_to_file for 'a.py'] Result:", "The user denied this operation.")
+    talk = text_agent([("<write_to_file><path>a.py</path><content>x</content></write_to_file>", answer)])
+
+    assert fold(aged(talk), 8000).actions[:2] == [
+        "- tried to write a.py → FAILED: The user denied this operation.",
+        "- ran sleep 0",
+    ]

@@ -1,25 +1,24 @@
 """What a call shows of the files that it changes: the lines that it put there, and those that it took away."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
 from turnfold.engine.ledger.lines import Lines, strings_in
 from turnfold.engine.ledger.markup import GAP
-from turnfold.engine.ledger.work import is_command
-from turnfold.engine.tools import Use, normal_path
+from turnfold.engine.paths import normal_path
+from turnfold.engine.shell import Command
+from turnfold.engine.tools import OLD_TEXT_KEY, Use
 from turnfold.transcript import remembered
 
-_OLD_KEY = re.compile(r"old_?(?:str|string|text)", re.IGNORECASE)
 _NEW_KEY = re.compile(r"new_?(?:str|string|text)|content|file_text", re.IGNORECASE)
 _PATCHED = re.compile(
     r"^(\*\*\* (?:Update|Add|Delete) File: (.+))\n((?:(?:[ +@-].*|\*\*\* (?:Move|End of).*|)\n)*+)", re.MULTILINE
 )
 _SCRIPT_WRITES = re.compile(r"\.write(?:_text|lines|FileSync)?\(")
 _QUOTED_FILE = re.compile(r"""["']([\w./-]{1,300}\.\w{1,8})["']""")
-_REPLACES_FILES = re.compile(r"(?:^|[;&|] ?)(?:git (?:checkout|restore|rm|mv)|rm|mv|tee) ([^;&|\n]*+)", re.MULTILINE)
-_FILE = re.compile(r"[\w./][\w./-]{0,300}\.\w{1,8}")
+_DIFFED_FILE = re.compile(r"^\+\+\+ (?:b/)?(\S+)", re.MULTILINE)
 SHORTEST_PIECE = 12
 """The first and last lines of a longer edit need not be unique, so a short one says nothing."""
 
@@ -33,6 +32,8 @@ class Change(Struct, frozen=True):
     """A patch is quoted as a patch, under its own heading."""
     pieces: frozenset[str] = frozenset()
     """Those of `removed` that may be only a part of their line."""
+    is_whole: bool = False
+    """Nothing of the file's older text is left."""
 
 
 @remembered
@@ -42,16 +43,15 @@ def changes_of(use: Use) -> list[Change]:
     texts = list(strings_in(use.arguments))
     if patches := [found for text in texts if "*** Begin Patch" in text for found in _PATCHED.findall(text)]:
         return [_patched(*patch) for patch in patches]
-    by_script = _by_script(texts, use.label) if is_command(use) else []
-    old, new = _given(use, _OLD_KEY), _given(use, _NEW_KEY)
-    if use.kind == "write" and not new:
-        # A here-document, without the command before it and the delimiter after it.
-        new = use.label.strip().partition("\n")[2].rpartition("\n")[0]
-    if use.kind == "run" or not (use.paths and (old or new)):
-        return [*map(Change, use.paths), *by_script]
+    if use.command:
+        return _by_command(use.command, texts)
+    old, new = _given(use, OLD_TEXT_KEY), _given(use, _NEW_KEY)
+    if len(use.paths) != 1 or not (old or new):
+        return list(map(Change, use.paths))
     written = Lines(new)
     removed = _taken_away(old.split("\n"), written)
-    return [Change(use.paths[0], written, removed, pieces=removed.intersection(_edges(old))), *by_script]
+    pieces = removed.intersection(_edges(old))
+    return [Change(use.paths[0], written, removed, pieces=pieces, is_whole=use.kind == "write")]
 
 
 def _edges(old: str) -> Iterator[str]:
@@ -63,11 +63,13 @@ def _edges(old: str) -> Iterator[str]:
             yield first
 
 
-def _by_script(texts: Iterable[str], command: str) -> list[Change]:
-    """A script that writes files may have changed any that it names, and so may `git checkout` or `mv`."""
-    paths = [path for text in texts if _SCRIPT_WRITES.search(text) for path in _QUOTED_FILE.findall(text)]
-    paths += (word for words in _REPLACES_FILES.findall(command) for word in words.split() if _FILE.fullmatch(word))
-    return [Change(normal_path(path)) for path in dict.fromkeys(paths)]
+def _by_command(command: Command, texts: Sequence[str]) -> list[Change]:
+    """A script that writes files may have changed any that it names, and so may a diff that it applies."""
+    named = [path for text in texts if _SCRIPT_WRITES.search(text) for path in _QUOTED_FILE.findall(text)]
+    named += (path for text in texts for path in _DIFFED_FILE.findall(text))
+    unseen = dict.fromkeys([*command.paths, *command.touched, *map(normal_path, named)])
+    whole = [Change(path, Lines(text), is_whole=True) for path, text in command.documents.items()]
+    return [*whole, *(Change(path) for path in unseen if path not in command.documents)]
 
 
 def _given(use: Use, key: re.Pattern[str]) -> str:
@@ -83,7 +85,7 @@ def _patched(heading: str, path: str, body: str) -> Change:
     staying = (GAP if row.startswith(("@", "*")) else row for row in rows if not row.startswith("-"))
     written = Lines("\n".join(staying), prefixed=True)
     removed = _taken_away((row[1:] for row in rows if row.startswith("-")), written)
-    return Change(normal_path(path), written, removed, heading)
+    return Change(normal_path(path), written, removed, heading, is_whole="Update" not in heading.partition(":")[0])
 
 
 def _taken_away(old: Iterable[str], written: Lines) -> frozenset[str]:

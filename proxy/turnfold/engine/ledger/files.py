@@ -7,8 +7,9 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from turnfold.engine.paths import same_file
 from turnfold.engine.steps import Step
-from turnfold.engine.tools import PATH_KEYS, same_file
+from turnfold.engine.tools import PATH_KEYS
 from turnfold.transcript import Part, remembered
 
 NAMESAKES = 50
@@ -61,9 +62,8 @@ class Files:
 def reads_whole_file(step: Step) -> bool:
     use = step.use
     asked = {key for key, value in use.arguments.items() if value is not None and value != "view"}
-    last_but_one_word = use.label.split()[-2:-1]
-    plain_cat = last_but_one_word == ["cat"] and "|" not in use.label
-    return len(use.paths) == 1 and (asked <= set(PATH_KEYS) or plain_cat) and not _is_truncated(step.result)
+    plain_cat = use.command and use.command.program in ("cat", "nl") and "|" not in use.label
+    return len(use.paths) == 1 and bool(asked <= set(PATH_KEYS) or plain_cat) and not _is_truncated(step.result)
 
 
 @remembered

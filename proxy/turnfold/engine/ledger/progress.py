@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from turnfold.engine import cuts, output
+from turnfold.engine import cuts
 from turnfold.engine.actions import action_in
 from turnfold.engine.ledger import markup
 from turnfold.engine.steps import Step
@@ -60,7 +60,7 @@ def _said(history: Transcript, end: int) -> Iterator[tuple[Place, str, bool]]:
 
 def plan(steps: Sequence[Step], end: int, room: int, count: Counter) -> str:
     """The newest plan of each kind, unless the rounds that stay hold a newer one."""
-    planning = [step for step in steps if step.use.kind == "plan" and not output.failed(step.result)]
+    planning = [step for step in steps if step.use.kind == "plan" and not step.failed]
     newest: dict[str, tuple[int, str]] = {}
     for step in planning:
         if not _is_about_one_task(step) and (text := _written(list(step.use.arguments.values()))):

@@ -15,8 +15,8 @@ from turnfold.engine.ledger.files import File, Files, reads_whole_file
 from turnfold.engine.ledger.lines import Lines, call_lines, diff_lines, file_lines, output_lines
 from turnfold.engine.ledger.markup import SOURCE
 from turnfold.engine.ledger.trail import doing
-from turnfold.engine.ledger.work import is_command
 from turnfold.engine.notes import holds_content
+from turnfold.engine.paths import may_match
 from turnfold.engine.steps import Step
 from turnfold.engine.voices import output_places
 from turnfold.transcript import Place, Transcript
@@ -73,6 +73,7 @@ class _Backwards:
         self._files = Files()
         self._removed: set[str] = set()
         self._changed_names: deque[str] = deque(maxlen=MOST_NAMES)
+        self._changed_patterns: deque[str] = deque(maxlen=MOST_NAMES)
         self._answered: set[str | None] = set()
 
     def outdated(self, lines: Lines) -> frozenset[str]:
@@ -84,7 +85,7 @@ class _Backwards:
         if use.kind not in ("edit", "write"):
             return Source("call", step.place, step.turn, lines, OWN_CALLS, self.outdated(lines))
         # What it wrote is quoted under the file's name, and only while it is current.
-        heading = OWN_CALLS if is_command(use) else ""
+        heading = OWN_CALLS if use.command else ""
         return Source("call", step.place, step.turn, lines, heading, frozenset(lines.keys[1:]))
 
     def results_of(self, step: Step) -> Iterator[Source]:
@@ -92,16 +93,16 @@ class _Backwards:
         for path in use.paths:
             self._files[path].heat += 1 / (1 + (self._now - step.turn) / HEAT_TURNS) ** 2
         if use.kind == "read" and use.paths:
-            if holds_content(step.result):
+            if holds_content(step):
                 yield from self._read(step)
             return
         # A command that fails may still have changed files before that.
-        written = list(self._changed(step)) if is_command(use) or not output.failed(step.result) else []
+        written = list(self._changed(step)) if use.command or not step.failed else []
         yield from written
-        if not is_command(use) and output.failed(step.result):
+        if not use.command and step.failed:
             yield from self._attempted(step)
         superseded = use.key in self._answered and use.kind != "other"
-        if not (superseded or use.kind == "plan" or (written and not is_command(use))):
+        if not (superseded or use.kind == "plan" or (written and not use.command)):
             self._answered.add(use.key)
             lines, heading = output_lines(step.result), output.shortened(doing(step), HEADING_CHARS)
             if use.kind == "search" and self._names_changed_file(step):
@@ -131,11 +132,12 @@ class _Backwards:
 
     def _changed(self, step: Step) -> Iterator[Source]:
         for change in changes_of(step.use):
+            if "*" in change.path:
+                self._changed_patterns.append(change.path)
             file = self._files[change.path]
             if change.written and not file.replaced:
                 yield self._from_files(step, change.written, [file], change.patch_heading)
-            file.replaced |= change.patch_heading.startswith(("*** Add", "*** Delete"))
-            file.replaced |= step.use.kind == "write" and change.written is not None
+            file.replaced |= change.is_whole
             if not file.changed:
                 self._changed_names.append(posixpath.basename(file.path))
             file.changed = True
@@ -144,9 +146,12 @@ class _Backwards:
             file.removed |= change.removed
             self._removed |= change.removed
 
+    def _is_changed_unseen(self, file: File) -> bool:
+        return file.changed_unseen or any(may_match(file.path, pattern) for pattern in self._changed_patterns)
+
     def _from_files(self, step: Step, lines: Lines, files: Sequence[File], heading: str = "") -> Source:
         heading = heading or ", ".join(dict.fromkeys(file.path for file in files[:8]))
-        if any(file.changed_unseen for file in files):
+        if any(map(self._is_changed_unseen, files)):
             heading += UNSEEN_CHANGE
         outdated = frozenset().union(*(file.outdated(lines.keys) for file in files))
         return Source("file", step.place, step.turn, lines, heading, outdated, files[0], self._reads[step.use.key] or 1)

@@ -7,7 +7,6 @@ from itertools import groupby, islice
 from msgspec import Struct
 
 from turnfold.engine import output
-from turnfold.engine.ledger.work import is_command
 from turnfold.engine.steps import Step
 from turnfold.engine.tools import Use
 from turnfold.tokens import Counter
@@ -27,6 +26,7 @@ VERBS = {"read": "read", "edit": "changed", "write": "wrote"}
 ATTEMPTS = {"read": "tried to read", "edit": "tried to change", "write": "tried to write"}
 
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}[A-Za-z]")
+_SUCCESS = re.compile(r"\b(?:ok|done|success\w*|applied|updated|created|edited|wrote|written|saved|code 0)\b", re.I)
 _TAG = re.compile(r"</?[\w-]{1,30}>")
 _WRAPPING = re.compile(r"Chunk ID:|Wall time:|Process (?:exited|running)|Original token|\w+:$|Exit [Cc]ode|[\W\d]*$")
 
@@ -44,14 +44,14 @@ def trail(steps: Sequence[Step], room: int, count: Counter) -> Trail:
 
     def tell(candidates: Iterable[Step], tokens: float) -> None:
         for step in candidates:
-            line = f"- {doing(step)}{_outcome(step.result, step.use.kind)}"
+            line = f"- {doing(step)}{_outcome(step.result, step.use.kind, step.failed)}"
             tokens -= count(line) + 1
             if tokens < 0:
                 return
             lines[step.place] = line
 
     tell(newest_first, NEWEST_SHARE * room)
-    tell((step for step in newest_first[len(lines) :] if output.failed(step.result)), FAILURES_SHARE * room)
+    tell((step for step in newest_first[len(lines) :] if step.failed), FAILURES_SHARE * room)
     untold = [step for step in newest_first if step.place not in lines]
     return Trail(lines, _files(untold, int(FILES_SHARE * room), count))
 
@@ -59,7 +59,7 @@ def trail(steps: Sequence[Step], room: int, count: Counter) -> Trail:
 def doing(step: Step) -> str:
     use = step.use
     if use.kind in VERBS and use.paths:
-        verbs = ATTEMPTS if output.failed(step.result) and not is_command(use) else VERBS
+        verbs = ATTEMPTS if step.failed and not use.command else VERBS
         return f"{verbs[use.kind]} {', '.join(dict.fromkeys(use.paths[:MOST_PATHS]))}"
     what = use.label or (use.key or "").removeprefix(use.tool)
     first, line_break, _ = what[: 2 * COMMAND_CHARS].strip().partition("\n")
@@ -68,7 +68,7 @@ def doing(step: Step) -> str:
 
 
 def _verb(use: Use) -> str:
-    if is_command(use):
+    if use.command:
         return "ran"
     return "searched for" if use.kind == "search" else f"called {use.tool}"
 
@@ -92,15 +92,16 @@ def _distinct(steps: Sequence[Step]) -> Iterator[Step]:
     told: set[tuple[object, ...]] = set()
     for step in reversed(steps):
         use = step.use
-        what = (use.kind, use.paths, output.failed(step.result)) if use.paths else (use.key or step.place,)
+        what = (use.kind, use.paths, step.failed) if use.paths else (use.key or step.place,)
         if use.kind not in ("plan", "ask") and what not in told:
             told.add(what)
             yield step
 
 
 @remembered
-def _outcome(result: Part, kind: str) -> str:
-    if not output.failed(result) and (kind in VERBS or kind == "search"):
+def _outcome(result: Part, kind: str, failed: bool) -> str:
+    # An answer to a change that does not sound like success may be a refusal in words that turnfold does not know.
+    if not failed and (kind in ("read", "search") or (kind in VERBS and _SUCCESS.search(result.text, 0, GIST_CHARS))):
         return ""
     gist = output.shortened(_COLOUR.sub("", _gist(result, kind)).strip(), OUTCOME_CHARS)
     told = ": ".join(filter(None, (_status(result), gist)))
@@ -137,7 +138,7 @@ def _files(steps: Sequence[Step], room: int, count: Counter) -> list[str]:
     lists = []
     listed: set[str] = set()
     for heading, kinds in (("changed", ("edit", "write")), ("read", ("read",))):
-        done = (step for step in steps if step.use.kind in kinds and not output.failed(step.result))
+        done = (step for step in steps if step.use.kind in kinds and not step.failed)
         paths = [path for path in dict.fromkeys(path for step in done for path in step.use.paths) if path not in listed]
         listed.update(paths)
         shown = []

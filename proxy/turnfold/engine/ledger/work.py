@@ -2,9 +2,10 @@
 
 from bisect import bisect_right
 
+from turnfold.engine import output
 from turnfold.engine.actions import action_in
 from turnfold.engine.steps import Step, steps_of
-from turnfold.engine.tools import COMMAND_KEYS, Use, Vocabulary, describe_use
+from turnfold.engine.tools import Use, Vocabulary, describe_use
 from turnfold.engine.voices import last_text, output_places
 from turnfold.transcript import Part, Transcript, remembered
 
@@ -13,6 +14,8 @@ from turnfold.transcript import Part, Transcript, remembered
 def work_of(history: Transcript, tools: Vocabulary) -> list[Step]:
     steps = [step for step in steps_of(history, tools) if step.turn]
     for place in output_places(history):
+        if output.is_only_a_heading(history[place]) and (place[0], place[1] + 1) in output_places(history):
+            continue
         turn = bisect_right(history.starts, place[0])
         said = last_text(history.messages[history.starts[turn - 1]])
         use = _written_use(said, tools) if said else Use("action")
@@ -24,8 +27,3 @@ def work_of(history: Transcript, tools: Vocabulary) -> list[Step]:
 def _written_use(said: Part, tools: Vocabulary) -> Use:
     action = action_in(said)
     return describe_use(action.tool, tools.kind(action.tool), action.arguments) if action else Use("action")
-
-
-def is_command(use: Use) -> bool:
-    """Whether the call goes through a shell, whatever it does there."""
-    return (use.kind == "run" or use.label != use.subject) and bool(use.arguments.keys() & COMMAND_KEYS)

@@ -8,8 +8,9 @@ from functools import cache, partial
 from msgspec import Struct
 
 from turnfold.engine.notes import notes_of
+from turnfold.engine.paths import relative_forms
 from turnfold.engine.steps import Step, steps_of
-from turnfold.engine.tools import Use, Vocabulary, relative_forms
+from turnfold.engine.tools import Use, Vocabulary
 from turnfold.transcript import Place, Transcript
 
 SHORTEST_SUBJECT = 3

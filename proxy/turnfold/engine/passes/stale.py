@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from turnfold.engine import output
 from turnfold.engine.notes import holds_content
 from turnfold.engine.passes.draft import Draft, Rewrites
+from turnfold.engine.paths import LONGEST_PATH, normal_path, relative_forms
 from turnfold.engine.steps import Step
-from turnfold.engine.tools import LONGEST_PATH, normal_path, relative_forms
 from turnfold.transcript import Part, remembered
 
 LABEL_CHARS = 100
@@ -27,7 +27,7 @@ def label(step: Step) -> str:
 
 def superseded_reads(candidates: Sequence[Step], steps: Sequence[Step]) -> Rewrites:
     """The same request, not just the same file: another range of lines is other content."""
-    newest = {step.use.key: step for step in steps if step.use.kind in READS and holds_content(step.result)}
+    newest = {step.use.key: step for step in steps if step.use.kind in READS and holds_content(step)}
     for step in candidates:
         # A much shorter answer may be an error in words that turnfold does not know.
         if (later := _repeat(step, newest)) and not _much_shorter(later, step):
@@ -38,7 +38,7 @@ def stale_commands(candidates: Sequence[Step], steps: Sequence[Step]) -> Rewrite
     newest = {step.use.key: step for step in steps if step.use.kind == "run"}
     for step in candidates:
         # A failure that is much shorter may have stopped before the command did anything.
-        if (later := _repeat(step, newest)) and (holds_content(later.result) or not _much_shorter(later, step)):
+        if (later := _repeat(step, newest)) and (holds_content(later) or not _much_shorter(later, step)):
             yield step, stub(step)
 
 
@@ -104,7 +104,7 @@ class _UsedFiles:
     """When each file was last opened or changed. An absolute path also answers to its relative forms."""
 
     def __init__(self, steps: Sequence[Step]) -> None:
-        uses = [step for step in steps if step.use.kind in ("read", "edit", "write") and not output.failed(step.result)]
+        uses = [step for step in steps if step.use.kind in ("read", "edit", "write") and not step.failed]
         self._as_written = {path: step.turn for step in uses for path in step.use.paths}
         oldest_first = sorted(self._as_written.items(), key=lambda item: item[1])
         self._as_relative = {form: turn for path, turn in oldest_first for form in relative_forms(path)}
