@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Sequence
+from itertools import pairwise, product
 from statistics import median
 
 from bench.inputs import MB, ROUNDS_PER_MB, bodies, body, conversation, sized
@@ -36,16 +36,27 @@ async def strategies(quick: bool) -> None:
                         row(f"{label}, {strategy}", *_medians(await _added(server, upstream, runs, dialect)))
 
 
+async def dialects(quick: bool) -> None:
+    """A growing conversation in each dialect by turns, so that the machine's noise hits all alike; median added ms."""
+    row("", *DIALECTS)
+    for rounds, budget in [(60, "8k")] if quick else [(120, "16k"), (ROUNDS_PER_MB, "64k")]:
+        growing: Delays = defaultdict(list)
+        async with provider() as upstream, proxy(upstream, budget) as server:
+            for number, dialect in product(range(1 if quick else 20), DIALECTS):
+                requests = bodies(conversation(f"t{number}", rounds), dialect, last=30)
+                growing[dialect] += (await _added(server, upstream, [requests], dialect))["growing"]
+        row(f"{len(requests[-1]) / MB:.1f} MB to {budget}", *map(median, growing.values()))
+
+
 async def fold(quick: bool) -> None:
     """A fold in a 1 MB conversation that the process has been following; added ms."""
     followed = 70 if quick else 250
-    requests = bodies(conversation("long", ROUNDS_PER_MB + followed // 2), last=followed)
-    async with provider() as upstream, proxy(upstream) as server:
-        folds = (await _added(server, upstream, [requests], "chat"))["new"]
+    talks = [conversation(f"long{number}", ROUNDS_PER_MB + followed // 2) for number in range(1 if quick else 3)]
     row("", "median", "longest")
-    row(
-        f"{len(folds)} folds, {len(requests[0]) / MB:.1f} to {len(requests[-1]) / MB:.1f} MB", median(folds), max(folds)
-    )
+    for budget in ("32k",) if quick else ("32k", "64k"):
+        async with provider() as upstream, proxy(upstream, budget) as server:
+            folds = (await _added(server, upstream, (bodies(talk, last=followed) for talk in talks), "chat"))["new"]
+        row(f"{len(folds)} folds to {budget}", median(folds), max(folds))
 
 
 async def scaling(quick: bool) -> None:
@@ -90,7 +101,7 @@ async def dashboard(quick: bool) -> None:
             row(f"conversations of 40 requests: {count}", *times)
 
 
-async def _added(server: Server, upstream: Server, runs: Sequence[Sequence[bytes]], dialect: str) -> Delays:
+async def _added(server: Server, upstream: Server, runs: Iterable[Sequence[bytes]], dialect: str) -> Delays:
     """The first request of each run is cold. The others make a new fold, or only grow."""
     delays: Delays = defaultdict(list)
     for requests in runs:

@@ -22,6 +22,10 @@ def words(text):
     return len(text.split())
 
 
+def below_zero(text):
+    return -1
+
+
 @pytest.fixture
 def own_counter(monkeypatch):
     monkeypatch.setitem(sys.modules, "own_counter", sys.modules[__name__])
@@ -83,6 +87,11 @@ def test_long_run_of_one_character_is_counted(unit):
 
 def test_own_callable_counts(own_counter):
     assert count("one two three", own_counter) == 3
+
+
+def test_own_callable_that_counts_below_zero_is_refused(own_counter):
+    with pytest.raises(turnfold.ConfigError, match="0 or more"):
+        count("one", "own_counter:below_zero")
 
 
 async def test_each_distinct_message_is_counted_once(start_proxy, own_counter):
