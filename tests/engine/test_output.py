@@ -47,6 +47,8 @@ def test_long_failing_line_is_given_once_and_shortened():
         ('{"returncode": -9, "output": ""}', -9),
         ("<returncode>2</returncode>", 2),
         ("out\n[The command completed with exit code 3.]", 3),
+        ("Command executed in '/r'. Exit code: 2\nOutput:", 2),
+        ("out\n<shellId: 0 completed with exit code 1>", 1),
         ("# It gives up with exit code 1", None),
         ("assert done.returncode == 1", None),
     ],

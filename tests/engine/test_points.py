@@ -8,7 +8,7 @@ from tests.support.conversations import Conversation, random_conversation, sourc
 from turnfold.engine.limits import Limits, Sizes, limits_for
 from turnfold.engine.points import FoldPoint, Walk
 from turnfold.engine.strategies import BUILT_IN
-from turnfold.engine.tools import Vocabulary
+from turnfold.engine.vocabulary import Vocabulary
 from turnfold.pipeline.budgets import Budget
 from turnfold.transcript import Message, Transcript
 

@@ -7,7 +7,7 @@ from turnfold.engine.shell import understand
     ("script", "effect", "program", "paths"),
     [
         ("cat a.py 'my b.py'", "read", "cat", ("a.py", "my b.py")),
-        ("cd /repo && /bin/cat a.py 2>/dev/null", "read", "cat", ("a.py",)),
+        ("cd /repo && /bin/cat a.py 2>/dev/null", "read", "cat", ("/repo/a.py",)),
         ("# let's look\nhead -n 20 a.py", "read", "head", ("a.py",)),
         ("tail -n +5 a.py 2>&1", "read", "tail", ("a.py",)),
         ("nl -ba a.py | sed -n '1,9p'", "read", "nl", ("a.py",)),

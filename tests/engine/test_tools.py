@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from turnfold.engine.tools import Vocabulary, use_of
+from turnfold.engine.tools import use_of
+from turnfold.engine.vocabulary import Vocabulary
 from turnfold.transcript import Part
 
 PATCH = "*** Begin Patch\n*** Update File: ./a.py\n-x\n+y\n*** End Patch"

@@ -28,6 +28,7 @@ def reminder(text):
         ('<tool_call>\n{"name": "ls", "arguments": {}}\n</tool_call>', "<tool_response>\na.py\n</tool_response>"),
         ("<function=bash>\n<parameter=command>ls</parameter>\n</function>", "EXECUTION RESULT of [bash]:\na.py"),
         ("Calling tools:\n[{'function': {'name': 'search', 'arguments': {'query': 'cats'}}}]", "Observation:\nthree"),
+        ('{"plan": "Look.", "commands": [{"keystrokes": "ls\\n"}]}', "New Terminal Output:\na.py"),
         ("<read_file>\n<path>[id].ts</path>\n</read_file>", "[read_file for '[id].ts'] Result:\nexport {}"),
     ],
 )

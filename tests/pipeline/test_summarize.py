@@ -229,7 +229,12 @@ async def test_window_too_small_for_any_piece_costs_no_call(start, provider, tal
 
 @pytest.mark.parametrize(
     ("answer", "kept"),
-    [("<think>Hm.</think>\nNotes.", "Notes."), ("Hm.</think>Notes.", "Notes."), ("Half: \ud83d", "Half: ?")],
+    [
+        ("<think>Hm.</think>\nNotes.", "Notes."),
+        ("Hm.\n</think>\nNotes.", "Notes."),
+        ("Strip `</think>` tags.", "Strip `</think>` tags."),
+        ("Half: \ud83d", "Half: ?"),
+    ],
 )
 async def test_answer_is_cleaned_of_thoughts_and_half_characters(start, provider, talk, answer, kept):
     proxy = await start()

@@ -155,3 +155,27 @@ async def test_on_azure_the_summarisers_model_is_its_deployment(start, provider)
     assert [seen.target.partition("/openai")[2] for seen in provider.posts] == [
         f"/deployments/{name}/chat/completions?api-version=1" for name in ("cheap", "large")
     ]
+
+
+async def test_unlisted_summariser_stays_on_the_requests_upstream(start, provider, other_provider):
+    proxy = await start(models={"m": {"upstream": "other", "options": {"model": "small"}}})
+
+    await proxy.send(TALK.request())
+
+    assert ([call.json["model"] for call in summary_calls(other_provider)], provider.seen) == (["small"], [])
+
+
+@pytest.mark.parametrize("entry", [{"upstream": "other"}, {"options": {"upstream": "other"}}])
+async def test_summarisers_key_is_not_inherited_by_an_entry_on_another_upstream(start, other_provider, entry):
+    proxy = await start(options={"api_key": "sk-operator"}, models={"m": entry})
+
+    await proxy.send(TALK.request())
+
+    assert summary_calls(other_provider)
+    assert "sk-operator" not in all_sent_to(other_provider)
+
+
+async def test_summary_call_keeps_the_clients_limits_on_where_its_text_goes(start, provider):
+    await (await start()).send(TALK.request() | {"provider": {"zdr": True}})
+
+    assert [call.json["provider"] for call in summary_calls(provider)] == [{"zdr": True}]

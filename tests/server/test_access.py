@@ -202,3 +202,13 @@ async def test_admin_token_reaches_no_upstream(start_proxy, provider):
         await proxy.session.get(f"{proxy.url}/models", headers={"Authorization": authorization})
 
     assert [seen.headers.get("Authorization") for seen in provider.seen] == [None, None, "Bearer sk-own"]
+
+
+async def test_header_that_quotes_the_operators_key_is_masked(start_proxy, provider):
+    upstreams = {"default": {"url": provider.url, "api_key": "sk-operator"}}
+    proxy = await start_proxy(upstreams=upstreams, access={"client_keys": ["sk-client"]})
+    provider.handler = lambda request, seen: web.Response(status=401, headers={"WWW-Authenticate": "no sk-operator"})
+
+    response = await proxy.send(b"{}", key="sk-client")
+
+    assert response.headers["WWW-Authenticate"] == "no ***********"

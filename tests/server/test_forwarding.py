@@ -105,6 +105,24 @@ async def test_model_chooses_the_upstream_of_any_json_request(start_proxy, provi
     assert [seen.body for seen in provider.seen] == [b"{"]
 
 
+@pytest.mark.parametrize(
+    ("path", "body", "headers"),
+    [
+        (CHAT, b'{"model": "claude-1", "messages": [], "top_p": NaN}', {}),
+        (CHAT, b'\xef\xbb\xbf{"model": "claude-1", "messages": []}', {}),
+        ("/v1/embeddings", b'{"model": "claude-1"}', {"Content-Type": "text/plain"}),
+        ("/v1/messages/batches", b'{"requests": []}', {"anthropic-version": "1"}),
+    ],
+)
+async def test_no_request_strays_to_the_default_upstream(start_proxy, provider, other_provider, path, body, headers):
+    upstreams = {"default": {"url": provider.url}, "other": {"url": other_provider.url}}
+    proxy = await start_proxy(upstreams=upstreams, models={"claude-*": {"upstream": "other"}})
+
+    await proxy.send(body, path=path, headers=headers)
+
+    assert ([seen.body for seen in other_provider.posts], provider.seen) == ([body], [])
+
+
 @pytest.mark.parametrize("path", [CHAT, "/v1/embeddings"])
 async def test_upstream_gets_the_clients_headers_and_via(proxy, provider, path):
     kept = ["X-Twice: 1", "X-Twice: 2", "X-Name: Zoë 北京", "Cookie: a=b", "X-Long: " + "x" * 20_000]

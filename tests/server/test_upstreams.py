@@ -65,11 +65,12 @@ async def test_silent_upstream_is_a_504(proxy_to, provider, sent):
     assert len(provider.seen) == 1
 
 
-async def test_upstream_that_does_not_read_is_a_504(proxy_to, bound):
+@pytest.mark.parametrize("path", [CHAT, "/v1/embeddings"])
+async def test_upstream_that_does_not_read_is_a_504(proxy_to, bound, path):
     bound.listen()
     proxy = await proxy_to(bound, connect_timeout=0.3, read_timeout=0.05)
 
-    response = await proxy.send(HELLO_BYTES.ljust(16 * 2**20))
+    response = await proxy.send(HELLO_BYTES.ljust(16 * 2**20), path=path)
 
     assert await error_of(response) == (504, "upstream_timeout")
 

@@ -34,6 +34,14 @@ MISTAKES = {
     "state:\n  max_age_days: nan": "2: state.max_age_days: expected a number, such as 0.5, not 'nan'",
     "state:\n  dir: ~no-such-user/x": "2: state.dir: expected a path, such as ~/turnfold or /var/lib/turnfold",
     "state:\n  redis_url: localhost": "2: state.redis_url: expected a URL such as redis://127.0.0.1:6379/0",
+    "access:\n  allowed_origins: app.example": (
+        "2: access.allowed_origins.0: expected an origin with its scheme, such as https://app.example, "
+        "not 'app.example'"
+    ),
+    "models:\n  a*, b*: {}": "2: models.a*, b*: expected one name or glob, without a list or curly quotes",
+    "defaults:\n  strategy: summarize\n  options:\n    api_key: $KEY": (
+        "4: defaults.options.api_key: write an environment variable as ${NAME}"
+    ),
     "shadow: maybe": "1: shadow: expected true or false, not 'maybe'",
     "- listen": "1: expected keys with values, such as `listen: ...`",
     "upstreams:\n  a: http://a/v1": "2: upstreams.a: expected keys with values, such as `url: ...`",
@@ -113,6 +121,13 @@ def test_a_wrong_flag_is_named(file, flags, message):
     result = CliRunner().invoke(main, ["serve", *file, *flags])
 
     assert (result.exit_code, result.output) == (1, f"Error: {message}\n")
+
+
+def test_a_flag_does_not_move_the_summarisers_key(load_text):
+    text = "upstreams: {a: {url: http://a}}\ndefaults: {strategy: summarize, options: {api_key: k}}"
+
+    with pytest.raises(ConfigError, match=r"options\.api_key is meant for http://a"):
+        load_text(text, upstream="http://b")
 
 
 def test_a_flag_is_not_blamed_for_the_file(load_text):

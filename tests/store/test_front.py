@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from types import SimpleNamespace
 
 import pytest
 from redis.asyncio import Redis
@@ -142,3 +143,11 @@ async def test_redis_keys_carry_the_format_and_expire(open_store, redis):
 def test_wrong_redis_url_is_named_without_its_password(url):
     with pytest.raises(ConfigError, match=r"^state.redis_url: expected a URL such as redis://127.0.0.1:6379/0$"):
         RedisBackend(url)
+
+
+async def test_redis_url_may_ask_for_decoded_replies(open_store, redis):
+    await open_store(redis).put("key", "é".encode())
+
+    decoding = SimpleNamespace(url=f"{redis.url}?decode_responses=True")
+
+    assert await open_store(decoding).get("key") == ["é".encode()]

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shutil
 import sqlite3
 import sys
 from contextlib import closing
@@ -148,3 +149,13 @@ async def test_processes_killed_while_they_write_lose_nothing_that_was_saved(fol
     assert query(folder, "PRAGMA integrity_check") == [("ok",)]
     assert {key for keys in saved for key in keys} <= rows.keys()
     assert all(value == key.encode() * 500 for key, value in rows.items())
+
+
+async def test_deleted_folder_is_made_again(open_store, folder):
+    store = open_store()
+    await store.put("before", b"1")
+    shutil.rmtree(folder)
+
+    await store.put("after", b"2")
+
+    assert await open_store().get("before", "after") == [b"", b"2"]

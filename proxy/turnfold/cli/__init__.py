@@ -4,7 +4,7 @@ import pkgutil
 import sys
 from importlib import import_module
 from io import TextIOWrapper
-from typing import Any, cast
+from typing import Any
 
 import click
 
@@ -40,4 +40,5 @@ def main() -> None:
       turnfold run -- codex exec "fix the failing test"
     """
     # Windows pipes and old locales cannot encode marks such as ✓.
-    cast(TextIOWrapper, sys.stdout).reconfigure(errors="replace")
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")

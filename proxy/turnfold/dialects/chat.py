@@ -11,6 +11,7 @@ from turnfold.transcript import Message, Part
 
 # These refuse `max_tokens`, while several other providers refuse its successor.
 _OPENAI_REASONERS = re.compile(r"o\d|gpt-[5-9]")
+_UNFINISHED = ("length", "model_length", "content_filter", "error", "abort", "insufficient_system_resource")
 
 
 class Chat(Dialect):
@@ -53,7 +54,7 @@ class Chat(Dialect):
         choice = reply["choices"][0]
         if _calls(choice["message"]):
             raise SummaryFailed(CALLED_A_TOOL)
-        if choice.get("finish_reason") in ("length", "content_filter", "error"):
+        if choice.get("finish_reason") in _UNFINISHED:
             raise SummaryFailed(CUT_OFF)
         return self.read({**choice["message"], "role": "assistant"}).text
 

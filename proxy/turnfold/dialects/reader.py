@@ -50,6 +50,15 @@ class Envelope(Struct, frozen=True):
             return cls.open(dialect, body)
         return cls(dialect, body, fields, model if isinstance(model, str) else "", start)
 
+    @classmethod
+    def unread(cls, dialect: Dialect, body: bytes) -> "Envelope":
+        """For a body that is no strict JSON, as with `NaN`. Its model still says which upstream may see it."""
+        try:
+            model = value_at(json.loads(body), "model")
+        except (ValueError, RecursionError):
+            model = None
+        return cls(dialect, body, {}, model if isinstance(model, str) else "")
+
     @property
     def max_output(self) -> int | None:
         for name in self.dialect.output_fields:

@@ -11,6 +11,7 @@ from turnfold.transcript import Part, remembered
 MOST_FENCES = 100
 TAIL_CHARS = 4000
 CLOSING_TAG_CHARS = 70
+KEYS = "keystrokes"
 LISTED_CALLS = "Calling tools:\n["
 
 _CODE = re.compile(r"<code>(.*?)(?:</code>|\Z)", re.DOTALL)
@@ -18,9 +19,10 @@ _CALLED = re.compile(r"'name': '([\w.-]{1,100})', 'arguments': (.*)")
 _FENCED = re.compile(r"^(```[^\n`]*+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 _SHELL_FENCE = re.compile(r"```(?:\w*(?:bash|shell|command)|sh|zsh|)\s*")
 _CLOSING_TAG = re.compile(r"</([\w-]{1,60})>\Z")
-_TOOL_TAG = re.compile(r"tool|function|invoke|action|command|execute|bash|_file|search")
+_TOOL_TAG = re.compile(r"tool|function|invoke|action|command|execute|bash|_file|search|diff|_content|todo")
 _FUNCTION = re.compile(r"""<(?:function=|invoke name=")([\w.-]{1,100})""")
 _ARGUMENT = re.compile(r"""<(?:parameter(?:=|\ name="))?(\w{1,40})"?>(.*?)(?:</(?:\1|parameter)>|\Z)""", re.DOTALL)
+_PATH = re.compile(r"<path>([^<]*+)</path>")
 _REACT = re.compile(r"^Action ?\d{0,4}: *+(.*+)(?:\s*+Action Input:(?s:(.*)))?", re.MULTILINE)
 
 
@@ -38,7 +40,7 @@ class WrittenAction(Struct, frozen=True):
 @remembered
 def action_in(said: Part) -> WrittenAction | None:
     text = said.text.rstrip()
-    return _listed(text) or _tagged(text) or _react(text) or _fenced(text)
+    return _listed(text) or _keyed(text) or _tagged(text) or _react(text) or _fenced(text)
 
 
 def _listed(text: str) -> WrittenAction | None:
@@ -52,6 +54,15 @@ def _listed(text: str) -> WrittenAction | None:
     return WrittenAction(len(said), mark, named[1] if named else "action", {"command": named[2] if named else calls})
 
 
+def _keyed(text: str) -> WrittenAction | None:
+    """Terminus answers in JSON, with the keys to press in a terminal."""
+    turn = json_object(text[text.find("{") : text.rfind("}") + 1]) if KEYS in text else None
+    if not turn or not isinstance(commands := turn.get("commands"), list):
+        return None
+    typed = "".join(str(command.get(KEYS, "")) for command in commands if isinstance(command, dict))
+    return WrittenAction(text.rfind('"commands"'), KEYS, "shell", {"command": typed.strip()})
+
+
 def _tagged(text: str) -> WrittenAction | None:
     closing = _CLOSING_TAG.search(text[-CLOSING_TAG_CHARS:])
     if not (closing and _TOOL_TAG.search(closing[1])):
@@ -63,6 +74,8 @@ def _tagged(text: str) -> WrittenAction | None:
         tool, element = named[1], element[named.start() :]
     body = element.partition(">")[2].strip()
     arguments = json_object(body) or {key: value.strip("\n") for key, value in _ARGUMENT.findall(body)}
+    if isinstance(arguments.get("args"), str):
+        arguments["paths"] = _PATH.findall(arguments["args"])
     if isinstance(arguments.get("name"), str) and isinstance(arguments.get("arguments"), dict):
         tool, arguments = arguments["name"], arguments["arguments"]
     return WrittenAction(start, f"<{closing[1]}", tool, arguments if body.startswith(("<", "{")) else {"command": body})

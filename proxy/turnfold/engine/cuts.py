@@ -18,6 +18,7 @@ LEAST_TOKENS = 50
 """What the statement of the gap takes alone, at most."""
 
 ASK_FOR_LESS = "Ask for less at a time, such as a line range or a filter, to see them"
+ASK_AGAIN = "Ask for them again if you need them"
 
 
 def ends(text: str, chars: int) -> tuple[str, str]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnfold.engine.steps import Step, steps_of
-from turnfold.engine.tools import Vocabulary
+from turnfold.engine.vocabulary import Vocabulary
 from turnfold.transcript import Edits, Part, Place, Transcript, remembered
 
 NOTE_CHARS, NOTE_LINES = 1000, 4

@@ -27,7 +27,8 @@ _FAILURE = re.compile(
 )
 # As a line of its own or as a field, which is how clients state it and how prose and code seldom do.
 _EXIT_CODE = re.compile(
-    r"""(?: ^\W{0,3} (?:\w{1,20}\W{1,3}){0,2}? (?:command|process)\ [\w\ ]{0,40}? | ^\W{0,3} | ["<] )
+    r"""(?: ^\W{0,3} (?:\w{1,20}\W{1,3}){0,2}? (?:command|process)\ [\w\ ]{0,40}? | ^\W{0,3} | ["<]
+          | '\.\  | <[^<>\n]{0,40}\ with\  )
         (?:exit(?:ed\ with)?[\ _]code|returncode) ["\\:>\ ]{1,4} (-?\d{1,3})\b""",
     re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
@@ -35,13 +36,23 @@ HEADING = r"\[\w[^\n]{0,300}?\]\ Result:"
 """What Cline and its forks put before a result."""
 _REFUSED = re.compile(
     rf"""(?:OBSERVATION:|{HEADING})? \s{{0,9}}
-      (?: <tool_use_error> | \{{\s?"error":\s?["{{] | error\b(?:[^\n]{{0,200}}:|[.!]?\s*?(?:\n|\Z))
+      (?: <tool_(?:use_)?error> | <system>error | \{{\s?"(?:error":\s?["{{]|status":\s?"(?:error|denied))
+        | error\b(?:[^\n]{{0,200}}:|[.!]?\s*?(?:\n|\Z)) | the\ tool\ call\ (?:returned.{{0,20}}error|is\ rejected)
         | an\ error\ occurred | ENOENT | EACCES | file\ (?:not\ found|does\ not\ exist) | no\ such\ file
         | permission\ denied | failed\b | could\ not\b | (?:the\ )?tool\ execution\ (?:failed|aborted)
         | \[operation\ cancelled\] | the\ user\ (?:doesn't\ want|denied|rejected)
         | no\ replacement | (?:old_?str\w*|string\ to\ replace)\ not\ found | apply_patch\ verification
         | \w+:\ .{{0,300}}(?:no\ such\ file|permission\ denied|is\ a\ directory) )""",
     re.VERBOSE | re.IGNORECASE,
+)
+_ERROR = re.compile(r"(?:OBSERVATION:)?\s{0,9}error\b", re.IGNORECASE)
+_SUCCESS = re.compile(
+    r"\b(?:ok|done|success\w*|applied|updated|created|edited|modified|wrote|written|saved|code 0)\b", re.IGNORECASE
+)
+# Whole words, so that a path such as `errors.py` is none.
+_TROUBLE = re.compile(
+    r"(?<![\w/.-])(?:errors?|failed|denied|rejected|blocked|cannot|unable|invalid|not found)(?![\w/(-]|\.\w)",
+    re.IGNORECASE,
 )
 _ESCAPED_BREAK = re.compile(r"\\{1,8}n")
 
@@ -87,12 +98,22 @@ def exit_code(part: Part) -> int | None:
 
 
 def failed(part: Part) -> bool:
-    return refused(part) or bool(exit_code(part))
+    return refused(part) or bool(exit_code(part) or _ERROR.match(part.text))
 
 
 @remembered
 def refused(part: Part) -> bool:
     return part.failed or bool(_REFUSED.match(part.text))
+
+
+def sounds_like_success(part: Part) -> bool:
+    return bool(_SUCCESS.search(part.text, 0, 1000))
+
+
+@remembered
+def sounds_like_trouble(part: Part) -> bool:
+    """For a short answer to a change, in words that turnfold does not know. A longer one may echo the file."""
+    return len(part.text) <= LONG_LINE and bool(_TROUBLE.search(part.text)) and not sounds_like_success(part)
 
 
 def is_only_a_heading(part: Part) -> bool:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from turnfold.engine import notes
 from turnfold.engine.limits import Limits
 from turnfold.engine.strategy import Pressure, Strategy
-from turnfold.engine.tools import Vocabulary
+from turnfold.engine.vocabulary import Vocabulary
 from turnfold.transcript import Transcript
 
 

@@ -2,11 +2,12 @@
 
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise, takewhile
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnfold.engine.paths import normal_path
 
@@ -16,8 +17,12 @@ READERS = frozenset({"cat", "sed", "head", "tail", "nl", "less", "more", "bat"})
 SEARCHERS = frozenset({"rg", "grep", "egrep", "ag", "ack", "find", "fd"})
 FILTERS = READERS | SEARCHERS | {"sort", "uniq", "cut", "wc"}
 PRINTERS = frozenset({"cat", "echo", "printf"})
+LOOKERS = FILTERS | PRINTERS | {"ls", "pwd", "tree", "git"}
+"""They print only what is on the machine."""
 REPLACERS = frozenset({"rm", "mv", "tee", "patch", "checkout", "restore"})
 """Programs, and commands of git, that may change each file that they are given."""
+PRINT_WHOLE_FILES = frozenset({"-exec", "-execdir", '""', "''", '"^"', "'^'"})
+"""The arguments with which a searcher does that."""
 SCAN_CHARS = 2000
 
 # shlex takes milliseconds for a long command, and refuses one whose quotes do not close.
@@ -28,7 +33,8 @@ _TOKEN = re.compile(
 )
 # One that never closes matches to the end, which keeps the search linear.
 _DOCUMENT = re.compile(
-    r"""(?<!<)<<-? ?\\?['"]?([A-Za-z_]\w{0,40})['"]?([^\n]{0,300}+)\n(.*?)(?:^\t*\1$|\Z)""", re.DOTALL | re.MULTILINE
+    r"""(?<!<)<<-? ?\\?['"]?([A-Za-z_][\w.-]{0,40})['"]?([^\n]{0,300}+)\n(.*?)(?:^\t*\1$|\Z)""",
+    re.DOTALL | re.MULTILINE,
 )
 _NESTED = re.compile(r"\$\([^)(]*+\(")
 _ASSIGNMENT = re.compile(r"\w+=")
@@ -44,11 +50,13 @@ class Command(Struct, frozen=True):
     paths: tuple[str, ...] = ()
     """The files that it has its effect on."""
     printed: tuple[str, ...] = ()
-    """The files that stand in its output, perhaps among much else."""
+    """The files that stand in its output, perhaps among other things from the machine."""
     touched: tuple[str, ...] = ()
     """Further files that it may have changed, or patterns of them."""
     documents: dict[str, str] = {}
     """The new text of each file that a here-document replaces."""
+    entered: str = ""
+    """The folder of its last `cd`."""
 
 
 class _Stage(Struct):
@@ -75,41 +83,56 @@ def understand(script: str, folder: str = "") -> Command:
     documents = [found[3].removesuffix("\n") for found in _DOCUMENT.finditer(script)]
     script = _DOCUMENT.sub(r"<<\1\2", script) if documents else script
     stages = _stages(script[:SCAN_CHARS], folder, iter(documents))
+    entered = "".join([_entered(stage) or "~" for stage in stages if stage.program == "cd"][-1:])
+    stages = [stage for stage in stages if stage.program not in ("cd", "true")]
     if not stages:
-        return Command("run", "")
+        return Command("run", "", entered=entered)
     # After a nested `$(` the first word may be an argument, and so a secret.
     is_certain = _PROGRAM.fullmatch(stages[0].program) and not (_ASSIGNMENT.match(script) and _NESTED.search(script))
-    program = stages[0].program if is_certain else ""
+    command = _with_files(Command("run", stages[0].program if is_certain else "", entered=entered), stages)
 
+    if command.paths:
+        return replace(command, effect="write" if command.program == "cat" and ">" in stages[0].words else "edit")
+    if len(script) > SCAN_CHARS or command.touched:
+        return command
+    if command.printed and all(stage.program in READERS for stage in stages):
+        return replace(command, effect="read", paths=command.printed)
+    return replace(command, effect="search") if all(map(_searches, stages)) else command
+
+
+def _with_files(command: Command, stages: Sequence[_Stage]) -> Command:
+    written = tuple(path for stage in stages for path in stage.located(_written(stage)) if "*" not in path)
     # A shell that keeps its folder between commands may have read the file under its bare name.
     changed = dict.fromkeys(path for stage in stages for path in _spellings(stage, _changed(stage)))
-    written = tuple(path for stage in stages for path in stage.located(_written(stage)) if "*" not in path)
-    touched = tuple(path for path in changed if path not in written)
-    printed = tuple(path for stage in stages for path in _printed(stage))
-    if written:
-        effect: Effect = "write" if program == "cat" and ">" in stages[0].words else "edit"
-        return Command(effect, program, written, printed, touched, dict(_documents(stages)))
-    if len(script) > SCAN_CHARS or touched:
-        return Command("run", program, (), printed, touched)
-    if printed and all(stage.program in READERS for stage in stages):
-        return Command("read", program, printed, printed)
-    return Command("search" if all(map(_searches, stages)) else "run", program, (), printed)
+    only_looks = all(stage.program in LOOKERS for stage in stages)
+    return replace(
+        command,
+        paths=written,
+        printed=tuple(path for stage in stages if only_looks for path in _printed(stage)),
+        touched=tuple(path for path in changed if path not in written),
+        documents=_documents(stages),
+    )
 
 
 def _stages(script: str, folder: str, documents: Iterator[str]) -> list[_Stage]:
-    """Without comments, assignments, `cd` and `true`."""
+    """Without comments and assignments."""
     stages = [_Stage([], folder)]
     for token in _TOKEN.findall(script):
         stage = stages[-1]
         if token in ("&&", "||", "|", ";", "\n"):
             if stage.words[:1] == ["cd"]:
-                folder = "".join(stage.located(path for path in _files(stage)[:1] if not path.startswith("~")))
+                folder = _entered(stage)
             stages.append(_Stage([], folder, is_piped=token == "|"))
         elif not token.startswith(("#", "\\\n")) and (stage.words or not _ASSIGNMENT.match(token)):
             stage.words.append(token)
             if token == "<<":
                 stage.document = next(documents, None)
-    return [stage for stage in stages if stage.words and stage.program not in ("cd", "true")]
+    return [stage for stage in stages if stage.words]
+
+
+def _entered(stage: _Stage) -> str:
+    """Empty where the folder is not known."""
+    return "".join(stage.located(path for path in _files(stage)[:1] if not path.startswith("~")))
 
 
 def _spellings(stage: _Stage, files: list[str]) -> list[str]:
@@ -119,14 +142,15 @@ def _spellings(stage: _Stage, files: list[str]) -> list[str]:
 
 def _searches(stage: _Stage) -> bool:
     """A reader only filters after a pipe. In `rg x && cat a.py` it prints a file, which is no list of hits."""
+    if not PRINT_WHOLE_FILES.isdisjoint(stage.words):
+        return False
     return stage.program in (FILTERS if stage.is_piped else SEARCHERS) or stage.words[:2] == ["git", "grep"]
 
 
 def _printed(stage: _Stage) -> list[str]:
-    files = _files(stage) if stage.program in READERS and not _changed(stage) else []
-    # Below an absolute folder a file is also known by its shorter name, which costs fewer tokens.
-    paths = map(normal_path, files) if stage.folder.startswith("/") else stage.located(files)
-    return [path for path in paths if "*" not in path]
+    if stage.program not in READERS or ">" in stage.words or _changed(stage):
+        return []
+    return [path for path in stage.located(_files(stage)) if "*" not in path]
 
 
 def _written(stage: _Stage) -> list[str]:
@@ -142,10 +166,15 @@ def _changed(stage: _Stage) -> list[str]:
     return [*_written(stage), *_redirected_to(stage), *(path for path in given if "." in path.strip("."))]
 
 
-def _documents(stages: Iterable[_Stage]) -> Iterator[tuple[str, str]]:
+def _documents(stages: Iterable[_Stage]) -> dict[str, str]:
+    """Without those that a later stage changes again."""
+    documents: dict[str, str] = {}
     for stage in stages:
-        if stage.program == "cat" and ">" in stage.words and stage.document is not None:
-            yield from ((path, stage.document) for path in stage.located(_redirected_to(stage)))
+        for path in stage.located(_changed(stage)):
+            documents.pop(path, None)
+            if stage.program == "cat" and ">" in stage.words and stage.document is not None:
+                documents[path] = stage.document
+    return documents
 
 
 def _redirected_to(stage: _Stage) -> list[str]:

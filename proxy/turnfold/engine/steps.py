@@ -5,7 +5,8 @@ from collections import defaultdict, deque
 from msgspec import Struct
 
 from turnfold.engine import output
-from turnfold.engine.tools import Use, Vocabulary, use_of
+from turnfold.engine.tools import Use, in_folder, use_of
+from turnfold.engine.vocabulary import Vocabulary
 from turnfold.transcript import Action, Part, Place, Transcript, remembered
 
 
@@ -23,9 +24,11 @@ class Step(Struct, frozen=True):
 
     @property
     def failed(self) -> bool:
-        """An exit code in a file that was read is only text."""
-        is_file = self.use.kind == "read" and not self.use.command
-        return output.refused(self.result) if is_file else output.failed(self.result)
+        if self.use.kind == "read":
+            # A file may begin with any word, and name any exit code.
+            return output.refused(self.result) or bool(self.use.command and output.exit_code(self.result))
+        is_change = self.use.kind in ("edit", "write") and not self.use.command
+        return output.failed(self.result) or (is_change and output.sounds_like_trouble(self.result))
 
     def action(self, pass_name: str, text: str) -> Action:
         return Action(self.index, pass_name, self.use.tool[:100], self.use.subject, len(self.result.text), len(text))
@@ -37,7 +40,7 @@ def steps_of(history: Transcript, tools: Vocabulary) -> list[Step]:
     steps = []
     waiting: dict[str, deque[Part]] = defaultdict(deque)
     starts = set(history.starts)
-    turn = 0
+    turn, folder = 0, ""
     asked_in: dict[str, int] = {}
     for index, message in enumerate(history.messages):
         turn += index in starts
@@ -50,5 +53,7 @@ def steps_of(history: Transcript, tools: Vocabulary) -> list[Step]:
             elif part.kind == "result":
                 calls = waiting[part.call_id]
                 use = use_of(calls.popleft(), tools) if calls else Use("tool")
+                if use.command and (folder := use.command.entered or folder):
+                    use = in_folder(use, folder)
                 steps.append(Step(use, part, (index, position), turn))
     return steps

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Protocol
 from msgspec import Struct
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from turnfold.engine.tools import Vocabulary
+from turnfold.engine.vocabulary import Vocabulary
 from turnfold.tokens import Counter
 from turnfold.transcript import Action, Place, Transcript
 

@@ -3,40 +3,30 @@
 import json
 import re
 from collections.abc import Hashable, Iterable, Mapping
-from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from turnfold.engine import shell
 from turnfold.engine.paths import normal_path
+from turnfold.engine.vocabulary import ToolKind, Vocabulary
 from turnfold.transcript import Part, remembered
 
-ToolKind = Literal["read", "search", "run", "edit", "write", "plan", "skill", "ask", "other"]
-
-# Names are compared in lower case, without an MCP server's prefix. Codex's `write_stdin` is no `run`,
-# since each poll returns new output and so replaces no earlier one.
-KNOWN_TOOLS: dict[ToolKind, str] = {
-    "read": "read read_file read_lines read_around read_text_file read_many_files read_multiple_files view view_file "
-    "open_file list_dir list_directory ls",
-    "search": "grep glob grep_search search_text search_files search_file_content codebase_search file_search "
-    "find_files find_definition find_references list_symbols",
-    "run": "bash shell local_shell exec exec_command execute_bash execute_command run_command run_program "
-    "run_shell_command run_terminal_cmd shell_command terminal python_interpreter evaluate check_types "
-    "check_acceptance",
-    "edit": "edit multiedit edit_file replace replace_in_file str_replace str_replace_editor file_editor "
-    "str_replace_based_edit_tool text_editor apply_diff insert_content apply_patch notebookedit delete_file",
-    "write": "write write_file write_to_file create_file make_document",
-    "plan": "todowrite todo_write write_todos update_plan exitplanmode exit_plan_mode "
-    "taskcreate taskupdate task_tracker",
-    "skill": "skill read_skill load_skill activate_skill",
-    "ask": "askuserquestion ask_user ask_user_question ask_followup_question question request_user_input "
-    "attempt_completion",
-}
 # Tools that call another tool: the arguments that name it, and the one that holds its own.
 WRAPPERS = {"tool_call": (["name"], "arguments"), "execute-tool": (["server_name", "tool_name"], "params")}
-PATH_KEYS = ("path", "file_path", "filePath", "absolute_path", "target_file", "notebook_path", "file", "dir")
-PATH_LIST_KEYS = ("paths", "files")
+PATH_KEYS = (
+    "path",
+    "file_path",
+    "filePath",
+    "filepath",
+    "absolute_path",
+    "target_file",
+    "notebook_path",
+    "file",
+    "dir",
+)
+PATH_LIST_KEYS = ("paths", "files", "replacements")
 FOLDER_KEYS = ("workdir", "cwd", "directory", "dir_path")
 COMMAND_KEYS = ("command", "commands", "cmd", "argv")
 QUERY_KEYS = ("pattern", "query", "regex", "symbol", "skill", "name")
@@ -45,6 +35,8 @@ COSMETIC_KEYS = frozenset({"description", "explanation", "justification", "secur
 EDITOR_COMMANDS: dict[str, ToolKind] = {"view": "read", "create": "write", "write": "write"}
 
 LONGEST_SUBJECT = 300
+MOST_FILES = 50
+"""Of a list in one call."""
 SCRIPT_CHARS = 100_000
 
 OLD_TEXT_KEY = re.compile(r"old_?(?:str|string|text)", re.IGNORECASE)
@@ -53,26 +45,6 @@ _PATCHED_FILE = re.compile(r"^\*\*\* (?:Update|Add|Delete) File: (.+)$", re.MULT
 _JS_STRING = "(?:" + "|".join(rf"{mark}([^{mark}\\]*(?:\\.[^{mark}\\]*)*){mark}" for mark in "\"'`") + ")"
 _JS_COMMAND = re.compile(rf"""\bcmd["']?\s*:\s*{_JS_STRING}""", re.DOTALL)
 _JS_ESCAPE = re.compile(r"\\(.)")
-
-
-class Vocabulary:
-    """The kinds of known tools, extended by the user's. Results of `exempt` tools are not rewritten."""
-
-    def __init__(self, extra: Mapping[ToolKind, Iterable[str]] | None = None, exempt: Iterable[str] = ()) -> None:
-        self._kinds = {name: kind for kind, names in KNOWN_TOOLS.items() for name in names.split()}
-        self._kinds |= {name.lower(): kind for kind, names in (extra or {}).items() for name in names}
-        self._exempt = [pattern.lower() for pattern in exempt]
-
-    def kind(self, tool: str) -> ToolKind:
-        return next((self._kinds[name] for name in _names(tool) if name in self._kinds), "other")
-
-    def exempts(self, tool: str) -> bool:
-        return any(fnmatchcase(name, pattern) for pattern in self._exempt for name in _names(tool))
-
-
-def _names(tool: str) -> tuple[str, str]:
-    """With and without a prefix such as `mcp__files__`."""
-    return tool.lower(), tool.lower().rpartition("__")[2]
 
 
 class Use(Struct, frozen=True, eq=False):
@@ -106,20 +78,43 @@ def use_of(call: Part, tools: Vocabulary) -> Use:
 
 
 def describe_use(tool: str, kind: ToolKind, arguments: Mapping[str, Any], *, exempt: bool = False) -> Use:
-    paths, given = _named_files(arguments), _first(arguments, COMMAND_KEYS)
-    label, command = "".join(paths[:1]), None
+    use = Use(tool, kind, _key(tool, arguments), arguments=arguments, exempt=exempt)
     if kind in ("run", "edit") and (patched := _patched_files(arguments)):
-        kind, paths, label = "edit", patched, patched[0]
-    elif kind == "run":
-        command = shell.understand(given, _first(arguments, FOLDER_KEYS)) if given else None
-        kind, paths, label = (command.effect, list(command.paths), given) if command else (kind, [], "")
-    elif kind == "edit" or (kind == "other" and paths and any(map(OLD_TEXT_KEY.fullmatch, arguments))):
-        kind = EDITOR_COMMANDS.get(given, "edit")
-    elif kind in ("search", "skill"):
-        label = _first(arguments, QUERY_KEYS)
-    paths = list(filter(None, paths))
-    subject = _subject(kind, "".join(paths[:1]), command, arguments)
-    return Use(tool, kind, _key(tool, arguments), tuple(paths), label, subject, arguments, exempt, command)
+        return _about_files(use, "edit", patched)
+    if kind == "run":
+        return _through_shell(use)
+    paths = _named_files(arguments)
+    if kind == "edit" or (kind == "other" and paths and any(map(OLD_TEXT_KEY.fullmatch, arguments))):
+        return _about_files(use, EDITOR_COMMANDS.get(_first(arguments, COMMAND_KEYS), "edit"), paths)
+    use = _about_files(use, kind, paths)
+    return replace(use, label=_first(arguments, QUERY_KEYS)) if kind in ("search", "skill") else use
+
+
+@remembered
+def in_folder(use: Use, folder: str) -> Use:
+    """Many shells keep their folder between calls, and the same command is then another request."""
+    return replace(use, key=use.key and f"{use.key} in {folder}", derived={})
+
+
+def _through_shell(use: Use) -> Use:
+    script = _first(use.arguments, COMMAND_KEYS)
+    if str(use.arguments.get("is_input")).lower() == "true" or use.arguments.get("command") == "":
+        # Each poll of a running program returns new output, and what is typed into one may be a password.
+        return replace(use, key=None, label=script)
+    if not script:
+        return use
+    command = shell.understand(script, _first(use.arguments, FOLDER_KEYS))
+    paths = tuple(filter(None, command.paths))
+    return replace(use, kind=command.effect, paths=paths, label=script, subject=command.program, command=command)
+
+
+def _about_files(use: Use, kind: ToolKind, given: Iterable[str]) -> Use:
+    paths = tuple(filter(None, given))
+    label = "".join(paths[:1])
+    # A URL may hold a key, and so may whatever an unknown tool calls a path.
+    subject = label.partition("?")[0][:LONGEST_SUBJECT]
+    is_file = ":/" not in subject[2:] and (kind != "other" or _FILE_NAME.fullmatch(subject))
+    return replace(use, kind=kind, paths=paths, label=label, subject=subject if is_file else "")
 
 
 def _named_files(arguments: Mapping[str, Any]) -> list[str]:
@@ -127,16 +122,7 @@ def _named_files(arguments: Mapping[str, Any]) -> list[str]:
         return [normal_path(path)]
     listed = (item for key in PATH_LIST_KEYS if isinstance(arguments.get(key), list) for item in arguments[key])
     paths = (_first(item, PATH_KEYS) if isinstance(item, dict) else item for item in listed)
-    return [normal_path(path) for path in paths if isinstance(path, str)]
-
-
-def _subject(kind: ToolKind, path: str, command: shell.Command | None, arguments: Mapping[str, Any]) -> str:
-    """A URL may hold a key, and so may an unknown tool's path, or what is typed into a running program."""
-    if command:
-        return "" if str(arguments.get("is_input")).lower() == "true" else command.program
-    path = path.partition("?")[0]
-    is_url = ":/" in path[2:]
-    return "" if is_url or (kind == "other" and not _FILE_NAME.fullmatch(path)) else path[:LONGEST_SUBJECT]
+    return list(dict.fromkeys(normal_path(path) for path in paths if isinstance(path, str)))[:MOST_FILES]
 
 
 def _key(tool: str, arguments: Mapping[str, Any]) -> str | None:

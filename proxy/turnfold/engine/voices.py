@@ -30,7 +30,8 @@ RULE_FILE = re.compile(
 _OUTPUT = re.compile(
     r"""\s{0,9}(?:<(?:returncode|output|observation|tool_respon\w+|tool_result|function_results?|stdout)\b
       | (?:call\ id:.{0,100}\n)?
-        (?:observation|execution\ result|tool\ (?:output|result)|exit\ ?code|command\ output)\b[^\n:]{0,60}:
+        (?:observation|execution\ result|tool\ (?:output|result)|exit\ ?code|command\ output
+           |(?:new|current)\ terminal|previous\ response\ had)\b[^\n:]{0,60}:
       | \{\s{0,9}"(?:returncode|output|stdout|exit_code)"
       | \[(?!ask_|attempt_completion|plan_mode)\w[^\n]{0,300}?\]\ Result: )""",
     re.VERBOSE | re.IGNORECASE,
@@ -39,7 +40,7 @@ _OUTPUT = re.compile(
 _WRAPPED = re.compile(r"<(?:output|stdout|observation)>")
 _COMES_BACK = re.compile(r"output|observ|result|execut|interact|environment", re.IGNORECASE)
 # One that never closes matches to the end, which keeps the search linear.
-_REMINDER = re.compile(r"<(system-reminder|environment_details)>.*?(?:(</\1>)|\Z)", re.DOTALL)
+_REMINDER = re.compile(r"<(system-reminder|environment_details|reminderInstructions)>.*?(?:(</\1>)|\Z)", re.DOTALL)
 _RELAYED = re.compile(r"<system-reminder>\s*+the user sent (?:the following|a new) message", re.IGNORECASE)
 
 

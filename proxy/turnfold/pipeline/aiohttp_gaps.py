@@ -1,6 +1,7 @@
 """What a proxy needs and aiohttp's client has no public way to. Each has a test that fails if aiohttp changes."""
 
 import asyncio
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable
 
 import aiohttp
 from aiohttp.http import HttpProcessingError
@@ -44,3 +45,29 @@ def _take_exception(closed: asyncio.Future[None]) -> None:
     """asyncio logs an exception that nobody has looked at."""
     if not closed.cancelled():
         closed.exception()
+
+
+class StallTimer:
+    """aiohttp starts to wait for a reply once the body is out, which is never if the upstream does not read."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._timeout: asyncio.Timeout | None = None
+
+    async def watch(self, sending: Awaitable[aiohttp.ClientResponse], *, at_once: bool) -> aiohttp.ClientResponse:
+        try:
+            async with asyncio.timeout(self._seconds if at_once else None) as self._timeout:
+                return await sending
+        finally:
+            self._timeout = None
+
+    async def timing(self, body: AsyncIterable[bytes]) -> AsyncIterator[bytes]:
+        """Time runs while a chunk waits for the upstream, and stands still while the client sends the next."""
+        async for chunk in body:
+            self._set(asyncio.get_running_loop().time() + self._seconds)
+            yield chunk
+            self._set(None)
+
+    def _set(self, deadline: float | None) -> None:
+        if self._timeout and not self._timeout.expired():
+            self._timeout.reschedule(deadline)

@@ -164,7 +164,7 @@ def _envelope(dialect: Dialect, body: bytes, start: Start | None, inbound: Inbou
     try:
         envelope = Envelope.open(dialect, body, start)
     except UnknownShape:
-        envelope = Envelope(dialect, body, {}, "")
+        envelope = Envelope.unread(dialect, body)
     if deployment := _DEPLOYMENT.search(inbound.path):
         # Azure goes by the path, whatever the body says. The body's name still serves to find the window.
         name = unquote(deployment[1])

@@ -19,7 +19,7 @@ from turnfold.pipeline.lessons import Knowledge
 from turnfold.pipeline.memory import Keys, Summary
 from turnfold.pipeline.services import Services
 from turnfold.pipeline.summariser import Line, Summariser
-from turnfold.pipeline.summary_line import line_for
+from turnfold.pipeline.summary_line import PRIVACY_FIELDS, line_for
 from turnfold.pipeline.trend import Reading
 from turnfold.pipeline.upstreams import Connection
 from turnfold.reports.report import Report
@@ -149,6 +149,7 @@ class Fitting:
         options = self._policy.strategy.options
         options = options if isinstance(options, SummarizeOptions) else SummarizeOptions()
         counted = budget.counted(self.known.calibration)
-        own = Line(route.upstream, route.target, route.headers, envelope.dialect, envelope.model, counted)
+        terms = {name: envelope.fields[name] for name in PRIVACY_FIELDS if name in envelope.fields}
+        own = Line(route.upstream, route.target, route.headers, envelope.dialect, envelope.model, counted, terms)
         line = await line_for(self._services, options, own, route.caller, route.inbound)
         return Summariser(line, options, self._policy.counter, previous)

@@ -39,6 +39,8 @@ class Line(Struct, frozen=True):
     dialect: Dialect
     model: str
     budget: Budget
+    terms: Mapping[str, bytes] = {}
+    """The fields in which the client limits where its text may go."""
 
 
 class Summariser:
@@ -110,7 +112,7 @@ class Summariser:
         line = self._line
         self._calls += 1
         try:
-            request = rawjson.encode(line.dialect.ask(question))
+            request = rawjson.join_object({**rawjson.members(rawjson.encode(line.dialect.ask(question))), **line.terms})
             async with await line.upstream.send("POST", line.target, line.headers, request) as response:
                 reply = json.loads(await _body_of(response))
             self._usages.append(line.dialect.usage(reply.get("usage") or {}))

@@ -27,6 +27,8 @@ UNCALIBRATED = 1.25
 """Another model's count is not known, and can be this many times the counter's."""
 # These tell of the client's own request, and would be false for another.
 NOT_REUSED = frozenset({"accept-encoding", "idempotency-key", "x-codex-turn-metadata"})
+PRIVACY_FIELDS = ("provider", "inference_geo")
+"""OpenRouter's limits on routing and retention, and Anthropic's on the region."""
 
 _DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+")
 
@@ -35,7 +37,9 @@ async def line_for(services: Services, options: SummarizeOptions, own: Line, cal
     """`own` is the way of the request itself. Raises SummaryFailed if the caller may not use the summariser."""
     model = options.model or own.model
     policy = services.policies.for_model(model)
-    upstream = services.upstreams[options.upstream or policy.upstream]
+    # A conversation on a local upstream must not reach the default one because nobody has listed its summariser.
+    is_listed = policy is not services.policies.default
+    upstream = services.upstreams[options.upstream or (policy.upstream if is_listed else own.upstream.name)]
     is_own = upstream is own.upstream
     usual_dialect = own.dialect if is_own else CHAT
     dialect = DIALECTS[options.dialect or usual_dialect.name]
@@ -54,6 +58,7 @@ async def line_for(services: Services, options: SummarizeOptions, own: Line, cal
 
     target = _beside(own, options, dialect) if is_own else upstream.target(Inbound(f"/v1{dialect.path}", "", headers))
     line = replace(own, upstream=upstream, target=target, headers=headers, dialect=dialect, model=model)
+    line = line if is_own else replace(line, terms={})
     if is_own and model == own.model and not options.context_window:
         # A budget below the window is there to keep the agent's requests small, and need not split a summary.
         is_below_window = own.budget.source == "settings" and own.budget.ceiling

@@ -1,6 +1,5 @@
 """The one place that talks to upstreams, and turns their failures into turnfold's own errors."""
 
-import asyncio
 import io
 import ipaddress
 import urllib.request
@@ -102,25 +101,22 @@ class Connection:
         decode: bool = True,
     ) -> aiohttp.ClientResponse:
         """One attempt. A request that may have arrived may have been billed, so a repeat is the client's choice."""
-        size = len(body) if isinstance(body, bytes) else 0
+        stall = aiohttp_gaps.StallTimer(self.settings.connect_timeout + self.settings.read_timeout)
+        is_large = isinstance(body, bytes) and len(body) > BUFFERED_BODY
         try:
             sending = self._session.request(
                 method,
                 URL(self._origin + target, encoded=True),
                 headers=headers,
-                data=_payload(body) if isinstance(body, bytes) else body,
+                data=_payload(body) if isinstance(body, bytes) else body and stall.timing(body),
                 skip_auto_headers=[name for name in AUTO_HEADERS if name not in headers] or None,
                 allow_redirects=False,
                 auto_decompress=decode,
                 proxy=self._proxy,
                 timeout=self._timeout,
             )
-            if size <= BUFFERED_BODY:
-                reply = await sending
-            else:
-                # aiohttp starts to wait for a reply once the body is out, which is never if the upstream does not read.
-                async with asyncio.timeout(self.settings.connect_timeout + self.settings.read_timeout):
-                    reply = await sending
+            may_stall = is_large or not isinstance(body, bytes | None)
+            reply = await (stall.watch(sending, at_once=is_large) if may_stall else sending)
         except FAULTS as fault:
             raise self.failure(fault) from fault
         aiohttp_gaps.notice_bad_chunks(reply)

@@ -15,16 +15,23 @@ from turnfold.server.bodies import Body
 from turnfold.server.opening import Opening, of_body
 from turnfold.server.relay import Relay
 
+MAY_BE_JSON = ("application/json", "text/plain", "application/x-www-form-urlencoded")
+"""`fetch` and `curl -d` send the last two unless they are told otherwise."""
+ANY_CLAUDE = "claude-"
+"""An Anthropic client's key belongs where Claude's models are, also on a request that names none."""
+
 
 async def pass_through(request: web.Request, inbound: Inbound, body: Body, services: Services) -> web.StreamResponse:
     # Uploads can be far larger than a prompt, so a body is only held where its model chooses the upstream.
     content: bytes | AsyncIterable[bytes] | None = request.content.iter_any() if request.body_exists else None
-    policy = services.policies.default
-    if content and len(services.upstreams) > 1 and request.content_type == "application/json":
+    model = ""
+    if content and len(services.upstreams) > 1 and request.content_type in MAY_BE_JSON:
         content, plain = await body.read()
-        policy = services.policies.for_model(await asyncio.to_thread(_model_in, plain))
+        model = await asyncio.to_thread(_model_in, plain)
+    if not model and "anthropic-version" in request.headers:
+        model = ANY_CLAUDE
 
-    upstream = services.upstreams[policy.upstream]
+    upstream = services.upstreams[(services.policies.for_model(model) if model else services.policies.default).upstream]
     settings = upstream.settings
     if request.method == "OPTIONS":
         # A browser's preflight carries no key, and needs none.
@@ -45,4 +52,4 @@ def _model_in(body: bytes) -> str:
     try:
         return Envelope.open(CHAT, body).model
     except UnknownShape:
-        return ""
+        return Envelope.unread(CHAT, body).model

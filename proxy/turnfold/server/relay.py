@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import aiohttp
 from aiohttp import web
+from multidict import CIMultiDict
 
 from turnfold.errors import ClientLeft
 from turnfold.pipeline.aiohttp_gaps import was_reset
@@ -52,6 +53,8 @@ class Relay:
         self._decoded = decoded
         self._watch = watch
         self._response: web.StreamResponse | None = None
+        key = upstream.settings.api_key
+        self._secret = key.get_secret_value() if key and len(key) >= SHORTEST_SECRET else ""
 
     @property
     def has_begun(self) -> bool:
@@ -128,15 +131,16 @@ class Relay:
             raise self._upstream.failure(ValueError())
         was_decoded = self._decoded and reply.headers.get("Content-Encoding", "").lower() in _DECODABLE
         headers = end_to_end(reply.headers, _DECODED if was_decoded else HOP_BY_HOP)
+        if self._secret and self._secret in "".join(headers.values()):
+            masked = "*" * len(self._secret)
+            headers = CIMultiDict([(name, value.replace(self._secret, masked)) for name, value in headers.items()])
         headers.update(extra)
         self._request[_UPSTREAM_HEADERS] = headers
         return headers
 
     def _without_key(self, error: bytes) -> bytes:
         """Some providers quote the key that they refuse. The operator's is masked, at the same length."""
-        key = self._upstream.settings.api_key
-        secret = key.get_secret_value().encode() if key else b""
-        return error.replace(secret, b"*" * len(secret)) if len(secret) >= SHORTEST_SECRET else error
+        return error.replace(self._secret.encode(), b"*" * len(self._secret)) if self._secret else error
 
 
 def _ended_early(reply: aiohttp.ClientResponse, last: bytes) -> bool:

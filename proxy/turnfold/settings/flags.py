@@ -8,7 +8,7 @@ from yarl import URL
 
 from turnfold.errors import ConfigError
 from turnfold.settings.models import ModelSettings, Settings, Upstream
-from turnfold.settings.policy import default_upstream
+from turnfold.settings.policy import default_upstream, lowered
 from turnfold.settings.problems import KeyPath, validated
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -42,7 +42,7 @@ def with_flags(settings: Settings, flags: Flags) -> Settings:
     upstreams = dict(settings.upstreams)
     if (url := flags.get("upstream")) is not None:
         name = default_upstream(settings) or "default"
-        upstreams[name] = _moved(name, upstreams.get(name), url)
+        upstreams[name] = _moved(name, settings, url)
     changes = {
         "listen": _overridden(settings.listen, host=flags.get("host"), port=flags.get("port")),
         "state": _overridden(settings.state, dir=flags.get("state_dir")),
@@ -62,13 +62,21 @@ def flag_behind(path: KeyPath, flags: Flags) -> str | None:
     return f"--{name.replace('_', '-')}" if is_given else None
 
 
-def _moved(name: str, written: Upstream | None, url: str) -> Upstream:
+def _moved(name: str, settings: Settings, url: str) -> Upstream:
+    written = settings.upstreams.get(name)
     moved = _overridden(written or Upstream.model_construct(), url=url)
-    if written and written.api_key and URL(written.url).origin() != URL(moved.url).origin():
-        raise ConfigError(
-            f"--upstream: upstreams.{name}.api_key is meant for {written.url}; change the URL in the file"
-        )
+    if written and URL(written.url).origin() != URL(moved.url).origin() and (key := _key_meant_for(name, settings)):
+        raise ConfigError(f"--upstream: {key} is meant for {written.url}; change the URL in the file")
     return moved
+
+
+def _key_meant_for(upstream: str, settings: Settings) -> str | None:
+    if settings.upstreams[upstream].api_key:
+        return f"upstreams.{upstream}.api_key"
+    usual = lowered(settings.defaults.options)
+    every = (usual | lowered(section.options) for section in (settings.defaults, *settings.models.values()))
+    has_key = any(options.get("api_key") and options.get("upstream", upstream) == upstream for options in every)
+    return "options.api_key" if has_key else None
 
 
 def _overridden(section: Model, **given: Any) -> Model:

@@ -13,7 +13,9 @@ from turnfold.settings.values import (
     Host,
     Key,
     Keys,
+    ModelPattern,
     Names,
+    Origins,
     RedisUrl,
     Seconds,
     ShareOrTokens,
@@ -65,7 +67,7 @@ class Access(_Section):
     allowed_hosts: Names = Field(
         default=[], description="Further names under which clients reach the proxy. Globs work."
     )
-    allowed_origins: Names = Field(
+    allowed_origins: Origins = Field(
         default=[], description="Web pages that may use the proxy, such as `https://app.example`."
     )
 
@@ -147,7 +149,7 @@ class Settings(_Section):
     upstreams: dict[str, Upstream] = Field(default={}, description="The providers, by a name of your choice.")
     access: Access = Access()
     defaults: ModelSettings = ModelSettings()
-    models: dict[str, ModelSettings] = Field(
+    models: dict[ModelPattern, ModelSettings] = Field(
         default={}, description="Overrides of `defaults`, by exact name or else the first glob that matches."
     )
     state: State = State()

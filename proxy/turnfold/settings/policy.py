@@ -1,7 +1,7 @@
 """Resolves a model's name to all that applies to its requests."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import Any
@@ -12,11 +12,12 @@ from pydantic import BaseModel
 from turnfold.engine.strategies import BUILT_IN
 from turnfold.engine.strategies.summarize import SummarizeOptions
 from turnfold.engine.strategy import Strategy
-from turnfold.engine.tools import Vocabulary
+from turnfold.engine.vocabulary import Vocabulary
 from turnfold.errors import ConfigError
 from turnfold.settings import plugins
 from turnfold.settings.models import ModelSettings, Settings
 from turnfold.settings.problems import BadSetting, KeyPath, quoted, suggestion, validated
+from turnfold.settings.values import Key
 from turnfold.tokens import Counter, MediaCosts
 
 LONGEST_MODEL = 1000
@@ -33,6 +34,10 @@ class Policy(Struct, frozen=True, eq=False):
     tools: Vocabulary
     signature: str
     """All that a fold depends on, other than the history and the sizes."""
+
+
+class _WithKey(BaseModel):
+    api_key: Key
 
 
 class Policies:
@@ -66,9 +71,8 @@ class Policies:
             kind = plugins.strategy_class(settings.strategy)
         with _under(*path, "options"):
             options = validated(kind.Options, settings.options, (*path, "options"))
-        if isinstance(options, SummarizeOptions) and options.upstream:
-            with _under(*path, "options", "upstream"):
-                self._check_upstream(options.upstream)
+        if isinstance(options, SummarizeOptions):
+            self._check_summariser(options, (*path, "options"))
         with _under(*path, "strategy"):
             strategy = kind(options)
         with _under(*path, "counter"):
@@ -78,6 +82,13 @@ class Policies:
         kinds: dict[Any, list[str]] = settings.tools.model_dump(exclude={"exempt"})
         tools = Vocabulary(kinds, settings.tools.exempt)
         return Policy(settings, upstream, name, strategy, counter, tools, _signature(name, options, settings))
+
+    def _check_summariser(self, options: SummarizeOptions, path: KeyPath) -> None:
+        if options.upstream:
+            with _under(*path, "upstream"):
+                self._check_upstream(options.upstream)
+        if options.api_key:
+            validated(_WithKey, {"api_key": options.api_key}, path)
 
     def _check_upstream(self, name: str) -> None:
         known = self.settings.upstreams
@@ -100,10 +111,14 @@ def _check_operator_keys(settings: Settings) -> None:
             raise BadSetting((("upstreams", name, "api_key"), problem))
 
 
+def lowered(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.lower(): value for key, value in options.items()}
+
+
 def _merged(defaults: ModelSettings, own: ModelSettings) -> ModelSettings:
     changes = {key: getattr(own, key) for key in own.model_fields_set}
     if changes.get("strategy", defaults.strategy).lower() == defaults.strategy.lower():
-        changes["options"] = defaults.options | own.options
+        changes["options"] = _inherited_options(defaults, own) | own.options
     else:
         changes["options"] = own.options
     if own.context_window:
@@ -112,6 +127,17 @@ def _merged(defaults: ModelSettings, own: ModelSettings) -> ModelSettings:
     for key in ("media", "tools"):
         changes[key] = getattr(defaults, key).model_copy(update=getattr(own, key).model_dump(exclude_unset=True))
     return defaults.model_copy(update=changes)
+
+
+def _inherited_options(defaults: ModelSettings, own: ModelSettings) -> dict[str, Any]:
+    """A summariser's key is meant for one upstream, and is not passed to an entry whose summaries may go elsewhere."""
+    usual = lowered(defaults.options)
+    final = usual | lowered(own.options)
+    if final.get("upstream"):
+        may_move = final["upstream"] != usual.get("upstream")
+    else:
+        may_move = bool(own.upstream) or any(final.get(key) != usual.get(key) for key in ("upstream", "model"))
+    return {key: value for key, value in defaults.options.items() if not (may_move and key.lower() == "api_key")}
 
 
 def _signature(strategy: str, options: BaseModel, settings: ModelSettings) -> str:

@@ -39,8 +39,13 @@ def validated(model: type[Model], given: Any, under: KeyPath = ()) -> Model:
     try:
         return model.model_validate(given)
     except ValidationError as failure:
-        problems = (((*under, *error["loc"]), _problem(error, model)) for error in failure.errors())
+        problems = (((*under, *_place(error)), _problem(error, model)) for error in failure.errors())
         raise BadSetting(*problems) from None
+
+
+def _place(error: ErrorDetails) -> KeyPath:
+    """pydantic marks a fault in a key itself with a further step."""
+    return tuple(step for step in error["loc"] if step != "[key]")
 
 
 def worded(path: KeyPath, text: str) -> str:

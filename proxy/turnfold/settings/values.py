@@ -55,6 +55,18 @@ def _header_name(text: str) -> str:
     return text
 
 
+def _origin(text: str) -> str:
+    if "://" not in text and "*" not in text and text != "null":
+        raise ValueError("expected an origin with its scheme, such as https://app.example")
+    return text
+
+
+def _model_pattern(text: str) -> str:
+    if re.search(r", |[“”‘’]", text):
+        raise ValueError("expected one name or glob, without a list or curly quotes")
+    return text
+
+
 def _key(key: SecretStr) -> SecretStr:
     text = key.get_secret_value().strip()
     if re.fullmatch(r"\$[A-Z_][A-Z\d_]*|%[A-Z_]+%", text):
@@ -94,6 +106,8 @@ HeaderName = Annotated[str, AfterValidator(_header_name)]
 Key = Annotated[SecretStr, AfterValidator(_key)]
 Keys = Annotated[list[Key], BeforeValidator(_listed)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
+Origins = Annotated[list[Annotated[str, AfterValidator(_origin)]], BeforeValidator(_listed)]
+ModelPattern = Annotated[str, AfterValidator(_model_pattern)]
 HomePath = Annotated[Path, AfterValidator(_path)]
 ShareOrTokens = Annotated[float, BeforeValidator(_share_or_tokens)]
 Seconds = Annotated[float, Field(le=10**6)]

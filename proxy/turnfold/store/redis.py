@@ -25,7 +25,9 @@ class RedisBackend:
 
     async def get(self, keys: Sequence[str]) -> Mapping[str, bytes]:
         values = await self._redis.mget([PREFIX + key for key in keys])
-        return {key: value for key, value in zip(keys, values, strict=True) if isinstance(value, bytes)}
+        found = ((key, value) for key, value in zip(keys, values, strict=True) if value is not None)
+        # A URL shared with another program may ask for `decode_responses`.
+        return {key: value.encode() if isinstance(value, str) else value for key, value in found}
 
     async def put(self, entries: Mapping[str, bytes], seconds: float) -> None:
         async with self._redis.pipeline(transaction=False) as pipeline:

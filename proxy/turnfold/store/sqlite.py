@@ -73,6 +73,9 @@ class SqliteBackend:
         return await asyncio.wrap_future(self._thread.submit(self._attempt, job))
 
     def _attempt(self, job: Callable[[sqlite3.Connection], Result], *, retries: int = 2) -> Result:
+        if not self._file.exists():
+            # SQLite would go on writing to the deleted file.
+            self._disconnect()
         try:
             return job(self._connection or self._connect())
         except sqlite3.DatabaseError as fault:

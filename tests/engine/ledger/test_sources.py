@@ -41,6 +41,9 @@ def test_line_that_is_still_visible_is_not_quoted_again():
         ("write_file", {"path": "a.py", "content": NEW}, "ok"),
         ("bash", {"command": f"cat > a.py <<'END'\n{NEW}\nEND"}, ""),
         ("bash", {"command": f"mkdir x; cat > b.py <<END\nb\nEND\ncat <<END > a.py\n{NEW}\nEND\nmake"}, ""),
+        ("StrReplaceFile", {"path": "a.py", "edit": {"old": OLD, "new": NEW}}, "ok"),
+        ("multi_replace_string_in_file", {"replacements": [{"filePath": "a.py", "oldString": OLD}]}, "ok"),
+        ("apply_diff", {"path": "a.py", "diff": f"<<<<<<< SEARCH\n{OLD}\n=======\n{NEW}\n>>>>>>> REPLACE"}, "ok"),
         ("unknown_tool", edit(OLD, NEW)[1], "ok"),
         (*edit(OLD, NEW), f"The file has been updated:\n1\t{NEW}\n2\t# ends with exit code 1"),
         ("bash", {"command": "cat -n a.py"}, NEW),
@@ -62,6 +65,7 @@ def test_outdated_line_is_left_out(tool, arguments, printed):
         "sed -Ei s/100/256/ *.py",
         "perl -0pi -e s/100/256/ a.py",
         "cp /tmp/b.py a.py",
+        "cat > a.py <<END-OF-FILE\nx\nEND-OF-FILE\nsed -i s/x/y/ a.py",
         "git show main:a.py > a.py",
         "git apply <<END\n--- a/a.py\n+++ b/a.py\nEND",
         "git checkout -- a.py",
@@ -88,6 +92,31 @@ def test_command_in_another_folder_marks_the_file_there(arguments):
     assert folded.headings_of(OTHER) == ["test/a.py"]
 
 
+def test_write_by_a_command_that_failed_is_not_taken_for_the_file():
+    talk = Conversation().read("a.py", FILE).run(f"cat > a.py <<END\n{NEW}\nEND", "Exit code 1")
+
+    assert fold(aged(talk)).excerpts["a.py (MAY BE OUTDATED: a command changed it later)"] == [OLD, OTHER]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("bash", {"command": "cat a.py > /dev/null"}),
+        ("bash", {"command": "cd /other && cat a.py"}),
+        ("write_file", {"path": "/repo/a.py", "content": NEW, "mode": "append"}),
+    ],
+)
+def test_line_stays_unless_its_file_is_replaced(tool, arguments):
+    assert OLD in fold(aged(Conversation().run("cd /repo && cat a.py", FILE).step(tool, arguments, "ok"))).ledger
+
+
+@pytest.mark.parametrize("prefix", ["{}: ", "{} | ", "{}. ", "L{}:", "{:6}→"])
+def test_line_numbers_are_left_out(prefix):
+    numbered = f"{prefix.format(1)}{OLD}\n{prefix.format(2)}{OTHER}"
+
+    assert fold(aged(Conversation().read("a.py", numbered))).excerpts["a.py"] == [OLD, OTHER]
+
+
 def test_hit_from_before_a_rewrite_is_marked():
     talk = Conversation().step("grep", {"pattern": "MAX"}, f"a.py:1:{OLD}")
     talk.step("write_file", {"path": "a.py", "content": "pass"}, "ok")
@@ -105,6 +134,9 @@ def test_hit_from_before_a_rewrite_is_marked():
         "old_string not found in file",
         "An error occurred while running the tool. Please try again.",
         "Tool execution aborted",
+        "Error writing file a.py",
+        '{"status":"denied"}',
+        "That path is blocked.",
     ],
 )
 def test_failed_edit_changes_nothing_and_says_so(refusal):

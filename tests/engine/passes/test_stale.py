@@ -101,8 +101,11 @@ def test_exit_code_at_the_end_of_a_stale_command_is_kept():
         Conversation().run("make a", LOG).run("make b", LOG),
         Conversation().run("git show HEAD:a.py", FILE).run("git show HEAD:a.py", "Exit code 128\nfatal: bad object"),
         Conversation().step("write_stdin", {"chars": ""}, FILE).step("write_stdin", {"chars": ""}, LOG),
+        Conversation().run("", FILE).run("", LOG),
+        Conversation().run("cat a; echo; cat b", FILE).run("cat a; echo; cat b", "\nb is gone"),
+        Conversation().run("cd /api", "").run("cat a.py", FILE).run("cd /worker", "").run("cat a.py", source("b")),
     ],
-    ids=["short", "another command", "later run breaks off", "poll"],
+    ids=["short", "another command", "later run breaks off", "poll", "empty poll", "files gone", "another folder"],
 )
 def test_output_stays_unless_a_later_run_replaces_it_and_the_cut_pays(talk):
     assert stale(talk).rewritten == {}
@@ -151,8 +154,9 @@ def test_dead_search_names_five_files_and_counts_the_rest():
         Conversation().parallel(("grep", {"pattern": "load"}, HITS), ("read_file", {"path": "src/data.py"}, FILE)),
         Conversation().run("rg load", HITS).read("src/data.py", "Error: permission denied"),
         Conversation().run("rg load && cat b.py", f"{HITS}\n{FILE}").read("src/data.py"),
+        Conversation().run("find src -exec cat {} +", f"{HITS}\n{FILE}").read("src/data.py"),
     ],
-    ids=["a.py in data.py", "other folder", "opened before", "opened beside", "not opened", "also prints a file"],
+    ids=["a.py in data.py", "other folder", "opened before", "opened beside", "not opened", "also a file", "all files"],
 )
 def test_search_stays_while_it_has_not_done_its_job(talk):
     assert stale(talk).rewritten == {}

@@ -2,7 +2,7 @@ import pytest
 
 import turnfold
 from tests.engine.harness import size
-from tests.support.conversations import Conversation, random_conversation, source, text_of, user
+from tests.support.conversations import Conversation, assistant, history_of, random_conversation, source, text_of, user
 from tests.support.strictness import flaw
 from turnfold.engine.strategies.trim import TASK_STUB
 
@@ -216,3 +216,15 @@ async def test_any_process_sends_the_same_under_all_options(start_proxy, provide
 def test_wrong_option_is_named(options, named):
     with pytest.raises(turnfold.ConfigError, match=named):
         trim(Conversation(), **options)
+
+
+@pytest.mark.parametrize(("keeps", "opening"), [(True, "Fix the bug."), (False, TASK_STUB)])
+def test_task_after_a_greeting_is_the_initial_user_turn(dialect, keeps, opening):
+    talk = Conversation()
+    talk.messages[1:] = [assistant("How can I help?"), user("Fix the bug.")]
+
+    sent, report = trim(talk.reads(10), dialect, budget=3000, keep_initial_user=keeps)
+
+    first = next(turn for turn in history_of(sent) if turn.get("role") in ("user", "assistant"))
+    assert (first["role"], opening in text_of(first)) == ("user", True)
+    assert (report["fits"], report["stats"]["trim"]["kept_initial_user"]) == (True, keeps)

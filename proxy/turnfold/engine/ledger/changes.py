@@ -12,13 +12,17 @@ from turnfold.engine.shell import Command
 from turnfold.engine.tools import OLD_TEXT_KEY, Use
 from turnfold.transcript import remembered
 
-_NEW_KEY = re.compile(r"new_?(?:str|string|text)|content|file_text", re.IGNORECASE)
+_OLD_KEY = re.compile(rf"{OLD_TEXT_KEY.pattern}|old|before", re.IGNORECASE)
+_NEW_KEY = re.compile(r"new_?(?:str|string|text)|new|after|content|file_text", re.IGNORECASE)
+_SEARCH_MARK = re.compile(r"^[<-]{7} SEARCH\n(?::\w+:.*\n){0,2}(?:-{7}\n)?", re.MULTILINE)
+_REPLACE_MARK = re.compile(r"^[>+]{7} REPLACE", re.MULTILINE)
 _PATCHED = re.compile(
     r"^(\*\*\* (?:Update|Add|Delete) File: (.+))\n((?:(?:[ +@-].*|\*\*\* (?:Move|End of).*|)\n)*+)", re.MULTILINE
 )
 _SCRIPT_WRITES = re.compile(r"\.write(?:_text|lines|FileSync)?\(")
 _QUOTED_FILE = re.compile(r"""["']([\w./-]{1,300}\.\w{1,8})["']""")
 _DIFFED_FILE = re.compile(r"^\+\+\+ (?:b/)?(\S+)", re.MULTILINE)
+EDIT_LISTS = ("edits", "edit", "replacements")
 SHORTEST_PIECE = 12
 """The first and last lines of a longer edit need not be unique, so a short one says nothing."""
 
@@ -45,13 +49,24 @@ def changes_of(use: Use) -> list[Change]:
         return [_patched(*patch) for patch in patches]
     if use.command:
         return _by_command(use.command, texts)
-    old, new = _given(use, OLD_TEXT_KEY), _given(use, _NEW_KEY)
+    old, new = _given(use, _OLD_KEY), _given(use, _NEW_KEY)
+    if use.kind == "edit" and not old:
+        old, new = _searched_and_replaced(texts) or (old, new)
     if len(use.paths) != 1 or not (old or new):
         return list(map(Change, use.paths))
     written = Lines(new)
     removed = _taken_away(old.split("\n"), written)
     pieces = removed.intersection(_edges(old))
-    return [Change(use.paths[0], written, removed, pieces=pieces, is_whole=use.kind == "write")]
+    is_whole = use.kind == "write" and use.arguments.get("mode") != "append"
+    return [Change(use.paths[0], written, removed, pieces=pieces, is_whole=is_whole)]
+
+
+def _searched_and_replaced(texts: Iterable[str]) -> tuple[str, str] | None:
+    """The old and the new text of SEARCH/REPLACE blocks, with gaps between the blocks."""
+    blocks = (_REPLACE_MARK.split(rest)[0] for text in texts for rest in _SEARCH_MARK.split(text)[1:])
+    if not (halves := [block.partition("\n=======\n") for block in blocks]):
+        return None
+    return f"\n{GAP}\n".join(old for old, _, _ in halves), f"{GAP}\n".join(new for _, _, new in halves).rstrip("\n")
 
 
 def _edges(old: str) -> Iterator[str]:
@@ -74,8 +89,8 @@ def _by_command(command: Command, texts: Sequence[str]) -> list[Change]:
 
 def _given(use: Use, key: re.Pattern[str]) -> str:
     """The texts under a kind of key, in the call's one edit or its several, with gaps between them."""
-    listed = use.arguments.get("edits")
-    edits = listed if isinstance(listed, list) else [use.arguments]
+    listed = next((use.arguments[name] for name in EDIT_LISTS if name in use.arguments), use.arguments)
+    edits = listed if isinstance(listed, list) else [listed]
     pairs = (pair for edit in edits if isinstance(edit, dict) for pair in edit.items())
     return f"\n{GAP}\n".join(text for name, text in pairs if key.fullmatch(name) and isinstance(text, str))
 

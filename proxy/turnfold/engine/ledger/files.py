@@ -18,7 +18,7 @@ MOST_PIECES = 100
 LINES_OF_A_FULL_PAGE = 1990
 """Clients stop a read at about 2,000 lines, and not all say so."""
 
-_TRUNCATED = re.compile(r"truncated|too large|showing (?:lines|abbrev)|elided|clipped")
+_TRUNCATED = re.compile(r"truncated|too large|showing (?:lines|abbrev)|elided|clipped|has more lines")
 
 
 class File(Struct, eq=False):

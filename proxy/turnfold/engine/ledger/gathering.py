@@ -1,7 +1,7 @@
 """Finds what a ledger keeps word for word: in the person's turns, and inside results."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,9 +11,10 @@ from turnfold.engine.ledger import markup
 from turnfold.engine.ledger.work import work_of
 from turnfold.engine.notes import holds_content, skill_bodies
 from turnfold.engine.steps import Step
-from turnfold.engine.tools import Use, Vocabulary
+from turnfold.engine.tools import Use
+from turnfold.engine.vocabulary import Vocabulary
 from turnfold.engine.voices import RULE_FILE, TYPED_CHARS, Saying, sayings_of, share_of
-from turnfold.transcript import Part, Place, Transcript, remembered
+from turnfold.transcript import Place, Transcript, remembered
 
 PASTED_TOKENS = 200
 """What a long turn keeps at least, of its start and its end."""
@@ -23,15 +24,17 @@ MIXED_TOKENS = 4000
 APPENDED_CHARS = 50_000
 OF_EITHER = "from a tool or the user"
 
-_REFUSAL = re.compile(
-    rf"(?:Error: |{output.HEADING}\s*)?The user (?:doesn't want|rejected|denied|provided|approved)"
-    r".{0,400}?(?:the user said|following feedback):",
-    re.DOTALL,
+_FEEDBACK = re.compile(
+    rf"""(?:Error:\ |<system>ERROR:\ |{output.HEADING}\s*)?
+      (?: The\ (?:user\ (?:doesn't\ want|rejected|denied|provided|approved)|tool\ call\ is\ rejected)
+          .{{0,400}}?(?:the\ user\ said|feedback):
+        | \{{"status":\ ?"\w+",.{{0,200}}?"feedback": | New\ instructions\ for\ task\ continuation: )""",
+    re.VERBOSE | re.DOTALL,
 )
 # Clients append these to a result. Each starts a line, and runs to the end.
-_APPENDED_RULES = re.compile(r"\n<system-reminder>\nInstructions from: (.{1,300})\n")
-_APPENDED_WORDS = re.compile(r"\n(?:<system-reminder>\s*+The user sent (?:the following|a new) message|New task:\n)")
-_SENTENCE_END = re.compile(r"(?<=[.!。]) |\n")
+_APPENDED_RULES = re.compile(r"</content>\s+(<system-reminder>\nInstructions from: (.{1,300})\n)")
+_APPENDED_WORDS = re.compile(r"\n(<system-reminder>\s*+The user sent (?:the following|a new) message|New task:\n)")
+_SENTENCE_END = re.compile(r"(?<=[.!?。？]) |\n")
 _DEPENDENCY = re.compile(r"(?:^|/)(?:node_modules|site-packages|vendor|third_party)/")
 
 
@@ -68,7 +71,7 @@ class Word(Struct, frozen=True, eq=False):
 
 @remembered
 def words_of(history: Transcript, tools: Vocabulary) -> list[Word]:
-    returned = [word for step in work_of(history, tools) if (word := _returned(step) or _appended(step))]
+    returned = [word for step in work_of(history, tools) if (word := _inside(step))]
     return sorted([*_said(history, tools), *returned, *_attached(history)], key=lambda word: word.place)
 
 
@@ -95,10 +98,9 @@ def _occasion(history: Transcript, saying: Saying) -> str:
     before = history.messages[saying.place[0] - 1]
     if before.role != "assistant" or len(saying.text) > ANSWER_CHARS:
         return name
-    said = before.text.rstrip(" \n*")
-    if not said.endswith(("?", "？")):
-        return name
-    return f"{name} answering: {_SENTENCE_END.split(said[-QUESTION_CHARS:])[-1]}".lstrip()
+    sentences = _SENTENCE_END.split(before.text[-2 * QUESTION_CHARS :])
+    questions = [sentence for sentence in sentences if sentence.rstrip(" *").endswith(("?", "？"))]
+    return f"{name} answering: {questions[-1][-QUESTION_CHARS:]}".lstrip() if questions else name
 
 
 def _attached(history: Transcript) -> Iterator[Word]:
@@ -109,50 +111,62 @@ def _attached(history: Transcript) -> Iterator[Word]:
                     yield Word(place, "notice", f"[attached {part.name}, no longer shown]", tokens=10, is_optional=True)
 
 
-def _returned(step: Step) -> Word | None:
-    """A result that is kept whole."""
-    use, result = step.use, step.result
-    if not result.text:
-        return None
-    if _REFUSAL.match(result.text):
+def _inside(step: Step) -> Word | None:
+    return _answer(step) or _exempt(step) or _rules(step) or _appended(step)
+
+
+def _answer(step: Step) -> Word | None:
+    """The person's answer to a call."""
+    result = step.result
+    if _FEEDBACK.match(result.text):
         # Any file can begin like this. Only the client can flag the result as an error.
-        tag, about = ("user", "refusing a call") if result.failed else ("turn", OF_EITHER)
-        return Word(step.place, tag, result.text, result.tokens, about)
-    if use.kind == "ask" and not result.failed:
-        return Word(step.place, "user", result.text, result.tokens, "answering a question")
-    rule_files = _rule_files(use)
-    is_mixed = bool(rule_files) and (use.kind != "read" or rule_files != use.paths)
-    has_rules = use.kind == "skill" or (bool(rule_files) and not (is_mixed and result.tokens > MIXED_TOKENS))
-    if not ((has_rules or use.exempt) and holds_content(step)):
+        return _whole(step, "user", "refusing a call") if result.failed else _whole(step, "turn", OF_EITHER)
+    is_answer = step.use.kind == "ask" and result.text and not result.failed
+    return _whole(step, "user", "answering a question") if is_answer else None
+
+
+def _exempt(step: Step) -> Word | None:
+    use = step.use
+    if not (use.exempt and step.result.text and holds_content(step)):
         return None
-    paths = rule_files or use.paths
-    about = f"from {', '.join(paths) or use.label or use.tool}"[:200] + (", beside other output" if is_mixed else "")
-    if use.exempt:
-        return Word(step.place, "output", result.text, result.tokens, about, paths=paths)
-    return Word(step.place, "rules", result.text, result.tokens, about, use.key or "", paths)
+    return replace(_whole(step, "output", _origin(use, use.paths)), paths=use.paths)
+
+
+def _rules(step: Step) -> Word | None:
+    use, files = step.use, _rule_files(step.use)
+    if not ((files or use.kind == "skill") and step.result.text and holds_content(step)):
+        return None
+    is_mixed = bool(files) and (use.kind != "read" or files != use.paths)
+    if is_mixed and step.result.tokens > MIXED_TOKENS:
+        return None
+    about = _origin(use, files) + (", beside other output" if is_mixed else "")
+    return replace(_whole(step, "rules", about), subject=use.key or "", paths=files)
 
 
 def _appended(step: Step) -> Word | None:
     """What a client has put at the end of a result: a folder's rules, or what the person typed meanwhile."""
-    if not (found := _appendix(step.result)):
+    use, text = step.use, step.result.text
+    is_observation = step.result.kind == "text" and text.startswith(("Observation:", "Call id:"))
+    if not (is_observation or "</system-reminder>" in text[-20:]):
         return None
-    text, rule_file = found
-    tokens = share_of(step.result, text)
-    if not rule_file:
-        return Word(step.place, "turn", text, tokens, OF_EITHER)
-    is_read = step.use.kind == "read" and not step.use.command
-    return Word(step.place, "rules", text, tokens, f"from {rule_file}") if is_read and _holds_rules(rule_file) else None
+    start = max(0, len(text) - APPENDED_CHARS)
+    is_own_file = use.kind == "read" and not use.command and not any(map(_DEPENDENCY.search, use.paths))
+    if is_own_file and (found := _APPENDED_RULES.search(text, start)) and _holds_rules(found[2]):
+        tag, about = "rules", f"from {found[2]}"
+    elif found := _APPENDED_WORDS.search(text, start):
+        tag, about = "turn", OF_EITHER
+    else:
+        return None
+    appended = text[found.start(1) :]
+    return Word(step.place, tag, appended, share_of(step.result, appended), about)
 
 
-def _appendix(result: Part) -> tuple[str, str] | None:
-    """Its text, and the rule file that it comes from, if any."""
-    text, start = result.text, max(0, len(result.text) - APPENDED_CHARS)
-    is_closed = "</system-reminder>" in text[-20:]
-    if is_closed and (rules := _APPENDED_RULES.search(text, start)):
-        return text[rules.start() + 1 :], rules[1].strip()
-    may_have_words = is_closed or (result.kind == "text" and text.startswith(("Observation:", "Call id:")))
-    words = _APPENDED_WORDS.search(text, start) if may_have_words else None
-    return (text[words.start() + 1 :], "") if words else None
+def _whole(step: Step, tag: str, about: str) -> Word:
+    return Word(step.place, tag, step.result.text, step.result.tokens, about)
+
+
+def _origin(use: Use, paths: Sequence[str]) -> str:
+    return f"from {', '.join(paths) or use.label or use.tool}"[:200]
 
 
 @remembered

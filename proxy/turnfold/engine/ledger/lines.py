@@ -21,7 +21,7 @@ SHORTEST_NAME, LONGEST_NAME = 6, 100
 KEPT_BYTES = 10 * 2**20
 """Lines take several times the memory of their text, so only those of the latest folds are kept."""
 
-_NUMBERED = re.compile(r"^ {0,8}\d{1,7}(?:[\t→|]|: ?| (?= {4}))", re.MULTILINE)
+_NUMBERED = re.compile(r"^ {0,8}L?\d{1,7}(?:[\t→|]| \| ?|\.(?: |$)|: ?| (?= {4}))", re.MULTILINE)
 _HIT = re.compile(r"^[ \t]*+(?:(?:[^\s:]{1,300}[:-])?\d{1,7}[:-]|Line \d{1,7}:|[+-])", re.MULTILINE)
 _SIGNED = re.compile(r"^[+-]", re.MULTILINE)
 _DIFF = re.compile(r"^diff --git a/(\S++) .*\n", re.MULTILINE)
@@ -105,6 +105,11 @@ def file_lines(result: Part) -> Lines:
     text = output.plain(result)
     bare, numbered = _NUMBERED.subn("", text) if _NUMBERED.search(text, 0, 2000) else (text, 0)
     return Lines(bare if 2 * numbered > text.count("\n") else text)
+
+
+@cached(_KEPT, key=lambda said: (said, "said"), lock=_LOCK)
+def said_lines(said: Part) -> Lines:
+    return Lines(output.plain(said))
 
 
 @cached(_KEPT, key=lambda result: result, lock=_LOCK)

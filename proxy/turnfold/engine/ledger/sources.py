@@ -10,9 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnfold.engine import output
-from turnfold.engine.ledger.changes import changes_of
+from turnfold.engine.ledger.changes import Change, changes_of
 from turnfold.engine.ledger.files import File, Files, reads_whole_file
-from turnfold.engine.ledger.lines import Lines, call_lines, diff_lines, file_lines, output_lines
+from turnfold.engine.ledger.lines import Lines, call_lines, diff_lines, file_lines, output_lines, said_lines
 from turnfold.engine.ledger.markup import SOURCE
 from turnfold.engine.ledger.trail import doing
 from turnfold.engine.notes import holds_content
@@ -52,7 +52,7 @@ def sources_of(history: Transcript, steps: Sequence[Step], start: int) -> list[S
     for place, part in reversed(list(history.parts(range(start, len(history))))):
         if part.kind == "text" and place not in printed:
             heading = OWN_WORDS if history.messages[place[0]].role == "assistant" else ""
-            turn, lines = bisect_right(history.starts, place[0]), file_lines(part)
+            turn, lines = bisect_right(history.starts, place[0]), said_lines(part)
             sources.append(Source("words", place, turn, lines, heading, walk.outdated(lines)))
     return list(map(_without_headings, sources))
 
@@ -96,7 +96,6 @@ class _Backwards:
             if holds_content(step):
                 yield from self._read(step)
             return
-        # A command that fails may still have changed files before that.
         written = list(self._changed(step)) if use.command or not step.failed else []
         yield from written
         if not use.command and step.failed:
@@ -131,7 +130,11 @@ class _Backwards:
         files[0].replaced = files[0].replaced or reads_whole_file(step)
 
     def _changed(self, step: Step) -> Iterator[Source]:
-        for change in changes_of(step.use):
+        changes = changes_of(step.use)
+        if step.failed:
+            # A command that fails may have made all of its changes, some or none.
+            changes = [Change(change.path) for change in changes]
+        for change in changes:
             if "*" in change.path:
                 self._changed_patterns.append(change.path)
             file = self._files[change.path]

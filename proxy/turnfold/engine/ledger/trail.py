@@ -26,7 +26,6 @@ VERBS = {"read": "read", "edit": "changed", "write": "wrote"}
 ATTEMPTS = {"read": "tried to read", "edit": "tried to change", "write": "tried to write"}
 
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}[A-Za-z]")
-_SUCCESS = re.compile(r"\b(?:ok|done|success\w*|applied|updated|created|edited|wrote|written|saved|code 0)\b", re.I)
 _TAG = re.compile(r"</?[\w-]{1,30}>")
 _WRAPPING = re.compile(r"Chunk ID:|Wall time:|Process (?:exited|running)|Original token|\w+:$|Exit [Cc]ode|[\W\d]*$")
 
@@ -101,16 +100,16 @@ def _distinct(steps: Sequence[Step]) -> Iterator[Step]:
 @remembered
 def _outcome(result: Part, kind: str, failed: bool) -> str:
     # An answer to a change that does not sound like success may be a refusal in words that turnfold does not know.
-    if not failed and (kind in ("read", "search") or (kind in VERBS and _SUCCESS.search(result.text, 0, GIST_CHARS))):
+    if not failed and (kind in ("read", "search") or (kind in VERBS and output.sounds_like_success(result))):
         return ""
     gist = output.shortened(_COLOUR.sub("", _gist(result, kind)).strip(), OUTCOME_CHARS)
-    told = ": ".join(filter(None, (_status(result), gist)))
+    told = ": ".join(filter(None, (_status(result, failed), gist)))
     return f" → {told}" if told else ""
 
 
-def _status(result: Part) -> str:
+def _status(result: Part, failed: bool) -> str:
     code = output.exit_code(result)
-    if output.failed(result):
+    if failed:
         return f"FAILED, exit {code}" if code else "FAILED"
     return "ok" if code == 0 else ""
 

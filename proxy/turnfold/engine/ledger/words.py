@@ -14,14 +14,13 @@ from turnfold.engine.ledger.files import File, Files
 from turnfold.engine.ledger.gathering import PASTED_TOKENS, Word, words_of
 from turnfold.engine.ledger.work import work_of
 from turnfold.engine.steps import Step
-from turnfold.engine.tools import Vocabulary
+from turnfold.engine.vocabulary import Vocabulary
 from turnfold.tokens import Counter
 from turnfold.transcript import Part, Place, Transcript, remembered
 
 NOTICE_SHARE, UNSURE_SHARE = 0.05, 0.35
 RULES_SHARE = 0.75
 """Rules that take more of the room than this give way before turns do, or they would cost every turn."""
-SHORTENED = "Ask for them again if you need them"
 
 _DIGITS = re.compile(r"\d+")
 
@@ -127,7 +126,7 @@ class _Kept:
             if self.excess > 0 and word in self.entries and word.tokens > PASTED_TOKENS:
                 tokens = max(PASTED_TOKENS, self._sizes[word] - self.excess - (word.size - word.tokens))
                 whole = Part("text", word.text, tokens=word.tokens)
-                self._set(word, cuts.fitted(whole, tokens, self._count, SHORTENED, errors=False))
+                self._set(word, cuts.fitted(whole, tokens, self._count, cuts.ASK_AGAIN, errors=False))
                 self.shortened.add(word)
 
     def drop(self, words: Iterable[Word]) -> None:

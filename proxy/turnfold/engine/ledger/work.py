@@ -5,7 +5,8 @@ from bisect import bisect_right
 from turnfold.engine import output
 from turnfold.engine.actions import action_in
 from turnfold.engine.steps import Step, steps_of
-from turnfold.engine.tools import Use, Vocabulary, describe_use
+from turnfold.engine.tools import Use, describe_use
+from turnfold.engine.vocabulary import Vocabulary
 from turnfold.engine.voices import last_text, output_places
 from turnfold.transcript import Part, Transcript, remembered
 
@@ -13,11 +14,14 @@ from turnfold.transcript import Part, Transcript, remembered
 @remembered
 def work_of(history: Transcript, tools: Vocabulary) -> list[Step]:
     steps = [step for step in steps_of(history, tools) if step.turn]
-    for place in output_places(history):
-        if output.is_only_a_heading(history[place]) and (place[0], place[1] + 1) in output_places(history):
+    printed, answered = output_places(history), 0
+    for place in sorted(printed):
+        if output.is_only_a_heading(history[place]) and (place[0], place[1] + 1) in printed:
             continue
         turn = bisect_right(history.starts, place[0])
-        said = last_text(history.messages[history.starts[turn - 1]])
+        # An action has one result. What follows that is the client's own.
+        said = last_text(history.messages[history.starts[turn - 1]]) if turn > answered else None
+        answered = turn
         use = _written_use(said, tools) if said else Use("action")
         steps.append(Step(use, history[place], place, turn))
     return sorted(steps, key=lambda step: step.place)

@@ -10,7 +10,8 @@ from msgspec import Struct
 from turnfold.engine.notes import notes_of
 from turnfold.engine.paths import relative_forms
 from turnfold.engine.steps import Step, steps_of
-from turnfold.engine.tools import Use, Vocabulary
+from turnfold.engine.tools import Use
+from turnfold.engine.vocabulary import Vocabulary
 from turnfold.transcript import Place, Transcript
 
 SHORTEST_SUBJECT = 3

@@ -38,8 +38,11 @@ def stale_commands(candidates: Sequence[Step], steps: Sequence[Step]) -> Rewrite
     newest = {step.use.key: step for step in steps if step.use.kind == "run"}
     for step in candidates:
         # A failure that is much shorter may have stopped before the command did anything.
-        if (later := _repeat(step, newest)) and (holds_content(later) or not _much_shorter(later, step)):
-            yield step, stub(step)
+        # So may one that prints files among other things, whose error need not come first.
+        if later := _repeat(step, newest):
+            is_doubtful = not holds_content(later) or (step.use.command and step.use.command.printed)
+            if not (is_doubtful and _much_shorter(later, step)):
+                yield step, stub(step)
 
 
 def stub(step: Step) -> str:

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 from pydantic import Field
 
-from turnfold.engine import recent
+from turnfold.engine import cuts, recent
 from turnfold.engine.sizes import Tokens
 from turnfold.engine.strategy import Context, Fold, Section, Strategy, Trigger
 from turnfold.tokens import Counter
@@ -41,12 +41,12 @@ class Trim(Strategy):
         self.replaces_task = not options.keep_initial_user
 
     def fold(self, history: Transcript, context: Context) -> Fold:
-        stubs, freed = self._stubs(history, context)
+        stubs, opening, freed = self._head(history, context)
         roomier = _with_more_room(context, freed)
         planned = recent.plan(history, len(history), roomier, recent.Needs())
         kept = recent.keep(history, roomier, planned, roomier.target - history.fixed, self.options.keep_recent_turns)
         if not kept.remove and freed <= 0:
-            stubs, freed = {}, 0
+            stubs, opening, freed = {}, "", 0
 
         pinned = recent.pinned_rounds(history)
         removed = sum(len(indices) - len(pinned.get(indices, ())) for indices in kept.remove)
@@ -58,26 +58,39 @@ class Trim(Strategy):
             "triggered": triggered,
             "reason": context.pressure if triggered else None,
             "messages_before": len(history),
-            "messages_after": len(history) - removed,
+            "messages_after": len(history) - removed + bool(opening),
             "estimated_tokens_before": history.tokens,
             "estimated_tokens_after": size,
-            "kept_initial_user": triggered and not stubs and history.task is not None,
+            "kept_initial_user": triggered and not self.replaces_task and (history.task is not None or bool(opening)),
             "kept_recent_turns": self.options.keep_recent_turns,
             "over_budget": context.floored or size > context.budget,
         }
         passes = {"trimmed-rounds": len(kept.remove)} | kept.passes
-        return Fold(kept.remove, stubs | kept.texts, stats=stats, passes=passes, actions=kept.actions)
+        return Fold(kept.remove, stubs | kept.texts, opening, stats=stats, passes=passes, actions=kept.actions)
 
     def allowance(self, history: Transcript, end: int, context: Context) -> int:
         """Its exact size, which is mostly far below the target, so that the cut holds as long as it can."""
-        _, freed = self._stubs(history, context)
+        _, _, freed = self._head(history, context)
         roomier = _with_more_room(context, freed)
         planned = recent.plan(history, end, roomier, recent.Needs())
         _, size = recent.kept_rounds(history, end, roomier.target - history.fixed, self.options.keep_recent_turns)
         return history.fixed - freed + min(size, planned.allowance)
 
-    def _stubs(self, history: Transcript, context: Context) -> tuple[dict[Place, str], int]:
-        return _task_stubs(history, context.count) if self.replaces_task else ({}, 0)
+    def _head(self, history: Transcript, context: Context) -> tuple[dict[Place, str], str, int]:
+        """The texts that replace the task, the user turn that a head without one gets, and the tokens freed."""
+        if history.task is not None:
+            stubs, freed = _task_stubs(history, context.count) if self.replaces_task else ({}, 0)
+            return stubs, "", freed
+        # The chat opened with a greeting, so the task stands in the first round.
+        task = next(iter(recent.newest_input(history, history.rounds[0])), None)
+        if not (task and task.kind == "text"):
+            return {}, "", 0
+        most = (context.budget - history.fixed) // 3
+        text = (
+            task.text if task.tokens <= most else cuts.fitted(task, most, context.count, cuts.ASK_AGAIN, errors=False)
+        )
+        opening = TASK_STUB if self.replaces_task else text
+        return {}, opening, -context.count(opening) - recent.JOIN_TOKENS
 
 
 @remembered
