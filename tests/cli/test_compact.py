@@ -95,7 +95,7 @@ def test_the_diff_names_each_result_that_the_report_names():
         ("", "the file is empty"),
         ({"prompt": "hi"}, "expected a request, with `messages` or `input`, or a list of messages"),
         ({"input": "hi", "previous_response_id": "r"}, "the history is held by the provider"),
-        ([{"role": "User", "content": "hi"}], "message 0: 'User' is missing or unknown in the chat dialect"),
+        ([{"role": "User", "content": "hi"}], "`messages[0]`: 'User' is missing or unknown in the chat dialect"),
         ({"messages": "hi"}, "`messages` does not have the shape that the chat dialect needs"),
         ([{"type": "summary"}, {"type": "log_call"}], "it holds no message of a user or an assistant"),
     ],

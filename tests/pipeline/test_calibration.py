@@ -74,6 +74,17 @@ async def test_a_small_request_does_not_pass_the_providers_preamble_off_as_its_t
     assert (proxy.report.calibration, proxy.report.fold) == (1, "none")
 
 
+async def test_a_factor_that_is_still_high_from_a_small_prompt_is_not_handed_on(provider, start_proxy):
+    provider.usage = lambda tokens: tokens + 700
+    proxy, talk = await start_proxy(), Conversation(task="First.").reads(2)
+    await proxy.send(talk.request())
+    await proxy.send(talk.reads(12).request())
+
+    await proxy.send(Conversation().request())
+
+    assert proxy.report.calibration == pytest.approx(1.13, abs=0.05)
+
+
 async def test_a_large_conversation_is_not_moved_by_what_another_teaches(provider, start_proxy):
     proxy, large = await start_proxy(budget=4000), Conversation().reads(7)
     provider.ratio = 0.98

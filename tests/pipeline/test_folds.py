@@ -256,3 +256,11 @@ async def test_same_request_gets_the_same_fold_after_its_reply_has_raised_the_ca
 
     assert [report.calibration > 1 for report in proxy.reports] == [False, True]
     assert provider.posts[0].body == provider.posts[1].body
+
+
+async def test_head_that_leaves_little_room_is_named_once(start_proxy, caplog):
+    proxy = await start_proxy(budget=4600)
+
+    await proxy.play(Conversation(rules="word " * 4000).reads(6))
+
+    assert caplog.text.count("leave so little of the budget") == 1

@@ -265,3 +265,12 @@ async def test_a_guess_that_a_file_may_have_caused_stays_with_its_conversation(p
 
     assert statuses(provider) == [400, 200, 200]
     assert await next_budget(proxy, provider) is None
+
+
+async def test_structural_does_not_wait_for_its_next_fold_once_the_provider_refuses(provider, start_proxy):
+    provider.window = 10_000
+    proxy = await start_proxy(context_window=10_000, strategy="structural")
+
+    await proxy.play(Conversation(max_tokens=500).reads(52))
+
+    assert 400 in statuses(provider)

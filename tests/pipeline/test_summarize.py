@@ -231,7 +231,7 @@ async def test_window_too_small_for_any_piece_costs_no_call(start, provider, tal
     ("answer", "kept"),
     [
         ("<think>Hm.</think>\nNotes.", "Notes."),
-        ("Hm.\n</think>\nNotes.", "Notes."),
+        ("Hm.</think>Notes.", "Notes."),
         ("Strip `</think>` tags.", "Strip `</think>` tags."),
         ("Half: \ud83d", "Half: ?"),
     ],

@@ -157,8 +157,9 @@ async def test_on_azure_the_summarisers_model_is_its_deployment(start, provider)
     ]
 
 
-async def test_unlisted_summariser_stays_on_the_requests_upstream(start, provider, other_provider):
-    proxy = await start(models={"m": {"upstream": "other", "options": {"model": "small"}}})
+@pytest.mark.parametrize("listed", [{}, {"small": {"context_window": "8k"}}])
+async def test_summariser_without_an_upstream_stays_on_the_requests(start, provider, other_provider, listed):
+    proxy = await start(models={"m": {"upstream": "other", "options": {"model": "small"}}, **listed})
 
     await proxy.send(TALK.request())
 
@@ -179,3 +180,21 @@ async def test_summary_call_keeps_the_clients_limits_on_where_its_text_goes(star
     await (await start()).send(TALK.request() | {"provider": {"zdr": True}})
 
     assert [call.json["provider"] for call in summary_calls(provider)] == [{"zdr": True}]
+
+
+async def test_summarisers_key_is_inherited_while_its_upstream_stays(start, other_provider):
+    models = {"m": {"upstream": "default"}, "small": {"upstream": "other"}}
+    proxy = await start(options={"model": "small", "api_key": "sk-operator"}, models=models)
+
+    await proxy.send(TALK.request())
+
+    assert [call.headers["Authorization"] for call in summary_calls(other_provider)] == ["Bearer sk-operator"]
+
+
+async def test_first_summary_leaves_room_for_a_count_that_is_not_known_yet(start, provider):
+    provider.window, provider.ratio = 8192, 1.2
+    proxy = await start(budget=None, context_window=8192)
+
+    await proxy.send(Conversation().reads(40).request())
+
+    assert {call.status for call in summary_calls(provider)} == {200}

@@ -111,12 +111,13 @@ async def test_model_chooses_the_upstream_of_any_json_request(start_proxy, provi
         (CHAT, b'{"model": "claude-1", "messages": [], "top_p": NaN}', {}),
         (CHAT, b'\xef\xbb\xbf{"model": "claude-1", "messages": []}', {}),
         ("/v1/embeddings", b'{"model": "claude-1"}', {"Content-Type": "text/plain"}),
+        ("/v1/messages", b'{"model": "claude-1",}', {"anthropic-version": "1"}),
         ("/v1/messages/batches", b'{"requests": []}', {"anthropic-version": "1"}),
     ],
 )
 async def test_no_request_strays_to_the_default_upstream(start_proxy, provider, other_provider, path, body, headers):
     upstreams = {"default": {"url": provider.url}, "other": {"url": other_provider.url}}
-    proxy = await start_proxy(upstreams=upstreams, models={"claude-*": {"upstream": "other"}})
+    proxy = await start_proxy(upstreams=upstreams, models={"claude-1*": {"upstream": "other"}})
 
     await proxy.send(body, path=path, headers=headers)
 

@@ -17,7 +17,7 @@ READERS = frozenset({"cat", "sed", "head", "tail", "nl", "less", "more", "bat"})
 SEARCHERS = frozenset({"rg", "grep", "egrep", "ag", "ack", "find", "fd"})
 FILTERS = READERS | SEARCHERS | {"sort", "uniq", "cut", "wc"}
 PRINTERS = frozenset({"cat", "echo", "printf"})
-LOOKERS = FILTERS | PRINTERS | {"ls", "pwd", "tree", "git"}
+LOOKERS = FILTERS | PRINTERS | {"ls", "pwd", "tree", "git", "test", "[", "set", "which", "awk", "jq"}
 """They print only what is on the machine."""
 REPLACERS = frozenset({"rm", "mv", "tee", "patch", "checkout", "restore"})
 """Programs, and commands of git, that may change each file that they are given."""
@@ -89,7 +89,7 @@ def understand(script: str, folder: str = "") -> Command:
         return Command("run", "", entered=entered)
     # After a nested `$(` the first word may be an argument, and so a secret.
     is_certain = _PROGRAM.fullmatch(stages[0].program) and not (_ASSIGNMENT.match(script) and _NESTED.search(script))
-    command = _with_files(Command("run", stages[0].program if is_certain else "", entered=entered), stages)
+    command = _with_files(Command("run", stages[0].program if is_certain else "", entered=entered), stages, folder)
 
     if command.paths:
         return replace(command, effect="write" if command.program == "cat" and ">" in stages[0].words else "edit")
@@ -100,7 +100,7 @@ def understand(script: str, folder: str = "") -> Command:
     return replace(command, effect="search") if all(map(_searches, stages)) else command
 
 
-def _with_files(command: Command, stages: Sequence[_Stage]) -> Command:
+def _with_files(command: Command, stages: Sequence[_Stage], start: str) -> Command:
     written = tuple(path for stage in stages for path in stage.located(_written(stage)) if "*" not in path)
     # A shell that keeps its folder between commands may have read the file under its bare name.
     changed = dict.fromkeys(path for stage in stages for path in _spellings(stage, _changed(stage)))
@@ -108,7 +108,7 @@ def _with_files(command: Command, stages: Sequence[_Stage]) -> Command:
     return replace(
         command,
         paths=written,
-        printed=tuple(path for stage in stages if only_looks for path in _printed(stage)),
+        printed=tuple(path for stage in stages if only_looks for path in _printed(stage, start)),
         touched=tuple(path for path in changed if path not in written),
         documents=_documents(stages),
     )
@@ -147,10 +147,13 @@ def _searches(stage: _Stage) -> bool:
     return stage.program in (FILTERS if stage.is_piped else SEARCHERS) or stage.words[:2] == ["git", "grep"]
 
 
-def _printed(stage: _Stage) -> list[str]:
+def _printed(stage: _Stage, start: str) -> list[str]:
     if stage.program not in READERS or ">" in stage.words or _changed(stage):
         return []
-    return [path for path in stage.located(_files(stage)) if "*" not in path]
+    # Agents that name their folder in each call mostly name the project's, and the short path saves many tokens.
+    is_in_project = stage.folder == start and start.startswith("/")
+    paths = map(normal_path, _files(stage)) if is_in_project else stage.located(_files(stage))
+    return [path for path in paths if "*" not in path]
 
 
 def _written(stage: _Stage) -> list[str]:

@@ -33,7 +33,7 @@ TAGS = 16
 """The tokens around one quoted part."""
 
 # Some templates open the tag themselves, and a model that runs out of tokens never closes it.
-_THOUGHT = re.compile(r"\A\s*<think>(?:.*?</think>|.*)|\A.*?^</think>$", re.DOTALL | re.MULTILINE)
+_THOUGHT = re.compile(r"\A\s*<think>(?:.*?</think>|.*)|\A.*?(?<![`'\" ])</think>", re.DOTALL)
 _TOOL_MARKUP = re.compile(
     r"<tool_call>|<function[=_ ]|<invoke |\[TOOL_CALLS\]|<[|｜](?:tool|python_tag|DSML)"
     r'|\A\s*(?:```json\s*)?\[?\s*\{\s*"(?:name|tool|tool_calls|function)"\s*:'

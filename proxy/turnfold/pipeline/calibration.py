@@ -23,7 +23,7 @@ def calibrated(factor: float, reading: Reading, whole: Reading | None) -> float:
     reading allows whose prompt is known to have been `whole`.
     """
     ratio = reading.ratio
-    if reading.media or reading.counted < SMALLEST_PROMPT or not LOW_RATIO <= ratio <= HIGHEST_RATIO:
+    if not _is_usable(reading):
         return factor
     # A counter that has never been low is the model's own, and needs no margin.
     too_low = ratio > 1 if factor == 1 else factor < KEPT_FROM * ratio
@@ -32,6 +32,17 @@ def calibrated(factor: float, reading: Reading, whole: Reading | None) -> float:
     if whole and factor > KEPT_TO * (proven := max(ratio, whole.ratio)):
         return round(proven * MARGIN, 3)
     return factor
+
+
+def for_others(factor: float, reading: Reading) -> float | None:
+    """What the caller's next conversation may start from. A factor can still be high from a small first prompt."""
+    if not _is_usable(reading) or reading.counted < SMALLEST_EXAMPLE:
+        return None
+    return factor if factor <= KEPT_TO * reading.ratio else min(factor, round(max(reading.ratio * MARGIN, 1), 3))
+
+
+def _is_usable(reading: Reading) -> bool:
+    return not reading.media and reading.counted >= SMALLEST_PROMPT and LOW_RATIO <= reading.ratio <= HIGHEST_RATIO
 
 
 def is_low(reading: Reading) -> bool:

@@ -51,7 +51,7 @@ class Exchange:
         self._envelope = envelope
         self._inbound = inbound
         self._only_counts = only_counts
-        self._policy = services.policies.for_model(envelope.model)
+        self._policy = services.policies.for_request(envelope.model, inbound.headers)
         self._is_bypassed = inbound.headers.get(BYPASS, "0").lower() not in ("0", "false", "no", "off")
         self._fitting: Fitting | None = None
         self._recovery: Recovery | None = None

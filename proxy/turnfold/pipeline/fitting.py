@@ -19,12 +19,15 @@ from turnfold.pipeline.lessons import Knowledge
 from turnfold.pipeline.memory import Keys, Summary
 from turnfold.pipeline.services import Services
 from turnfold.pipeline.summariser import Line, Summariser
-from turnfold.pipeline.summary_line import PRIVACY_FIELDS, line_for
+from turnfold.pipeline.summary_line import PRIVACY_FIELDS, UNCALIBRATED, line_for
 from turnfold.pipeline.trend import Reading
 from turnfold.pipeline.upstreams import Connection
 from turnfold.reports.report import Report
 from turnfold.settings.policy import Policy
 from turnfold.transcript import Message
+
+CRAMPED_ROOM = 2_000
+"""Tokens. One or two rounds fill it."""
 
 
 class Route(Struct, frozen=True):
@@ -85,6 +88,7 @@ class Fitting:
             self._keys,
             known.conversation.folded,
             moved,
+            after_refusal,
             self._only_counts,
             lambda previous: self._summariser(budget, previous),
         )
@@ -128,6 +132,12 @@ class Fitting:
         known, history = self.known, self.request.history
         if report.blocked_by and walk.limits.floored:
             known.warn_once("no room", report.blocked_by)
+        elif folded and walk.limits.room < min(CRAMPED_ROOM, history.fixed):
+            known.warn_once(
+                "little room",
+                f"the head ({report.window.head:,} tokens) and the offer ({report.window.offer:,}) leave so little of "
+                "the budget that most requests will fold; raise the budget, or shorten the prompt or the list of tools",
+            )
         # Most conversations never come near their budget, and cost the store nothing.
         is_large = folded or 2 * history.tokens > history.fixed + walk.limits.room
         # Signed thinking goes stale if a later, smaller budget puts a fold among requests that were sent without one.
@@ -148,7 +158,8 @@ class Fitting:
         envelope = self._envelope
         options = self._policy.strategy.options
         options = options if isinstance(options, SummarizeOptions) else SummarizeOptions()
-        counted = budget.counted(self.known.calibration)
+        may_overflow = budget.window and not self.known.is_measured
+        counted = budget.counted(UNCALIBRATED if may_overflow else self.known.calibration)
         terms = {name: envelope.fields[name] for name in PRIVACY_FIELDS if name in envelope.fields}
         own = Line(route.upstream, route.target, route.headers, envelope.dialect, envelope.model, counted, terms)
         line = await line_for(self._services, options, own, route.caller, route.inbound)

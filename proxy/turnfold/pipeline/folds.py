@@ -33,12 +33,16 @@ class Job(Struct, frozen=True):
     has_folded: bool
     limits_moved: bool
     """Earlier requests went out under other limits, so no fold can be placed among them any more."""
+    after_refusal: bool
     only_counts: bool
     summariser: Callable[[Summary], Awaitable[Summariser]]
 
     def outgrows(self, record: FoldRecord | None) -> bool:
         """Whether the request needs a further fold after this one."""
         point = record.counted if record else None
+        if point and self.after_refusal and not self.walk.strategy.removes_rounds:
+            # Such a strategy spaces its folds, even over the budget. The provider will not wait for the next.
+            point = point if point.end == len(self.request.history) else None
         if record and record.size and self.walk.limits.room < record.point.limits.room:
             # The room has shrunk, so no walk would find this fold again. It stays as long as its real size fits.
             point = replace(record.point, restart=record.size)

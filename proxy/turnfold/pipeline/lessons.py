@@ -38,6 +38,9 @@ class Lessons:
         self._trends[conversation] = trend = before.after(reading) if before else Trend.of(reading)
         return trend
 
+    def has_trend(self, conversation: str) -> bool:
+        return conversation in self._trends
+
     def warn_once(self, topic: Hashable, text: str) -> None:
         if topic not in self._warned:
             self._warned[topic] = True
@@ -66,6 +69,11 @@ class Knowledge:
         return (self.conversation.calibration or self._model.calibration) if self._calibrates else 1
 
     @property
+    def is_measured(self) -> bool:
+        """A factor of 1 may also mean that no reply has told the provider's count yet."""
+        return not self._calibrates or self.calibration != 1 or self._lessons.has_trend(self._keys.conversation)
+
+    @property
     def limit(self) -> Limit | None:
         """The lowest learned limit that still holds."""
         if not (self._model.learned or self.conversation.learned):
@@ -91,8 +99,8 @@ class Knowledge:
         factor = calibration.calibrated(self.calibration, reading, whole)
         if has_moved := factor != self.calibration:
             self.note(calibration=factor)
-        if reading.counted >= calibration.SMALLEST_EXAMPLE and (has_moved or self._model.calibration == 1):
-            self._note_model(calibration=factor)
+        if (has_moved or self._model.calibration == 1) and (shared := calibration.for_others(factor, reading)):
+            self._note_model(calibration=shared)
 
     def learn_from_usage(self, reading: Reading, *, may_be_edited: bool) -> None:
         if reading.reported == self._model.made_up_usage:

@@ -22,6 +22,7 @@ from turnfold.pipeline.services import Services
 from turnfold.pipeline.summariser import Line
 from turnfold.pipeline.upstreams import Connection, is_loopback
 from turnfold.settings.models import Settings
+from turnfold.settings.policy import summariser_upstream
 
 UNCALIBRATED = 1.25
 """Another model's count is not known, and can be this many times the counter's."""
@@ -36,10 +37,7 @@ _DEPLOYMENT = re.compile(r"(?<=/deployments/)[^/]+")
 async def line_for(services: Services, options: SummarizeOptions, own: Line, caller: bytes, inbound: Inbound) -> Line:
     """`own` is the way of the request itself. Raises SummaryFailed if the caller may not use the summariser."""
     model = options.model or own.model
-    policy = services.policies.for_model(model)
-    # A conversation on a local upstream must not reach the default one because nobody has listed its summariser.
-    is_listed = policy is not services.policies.default
-    upstream = services.upstreams[options.upstream or (policy.upstream if is_listed else own.upstream.name)]
+    upstream = services.upstreams[summariser_upstream(services.settings, options.model_dump(), own.upstream.name)]
     is_own = upstream is own.upstream
     usual_dialect = own.dialect if is_own else CHAT
     dialect = DIALECTS[options.dialect or usual_dialect.name]

@@ -51,7 +51,7 @@ def _bad_message(recorded: Recorded) -> str | None:
     try:
         history = Envelope.open(dialect, recorded.body).fields[dialect.history_field]
         for index, entry in enumerate(dialect.entries(history)):
-            place = f"message {index}"
+            place = f"`{dialect.history_field}[{index}]`"
             dialect.read(json.loads(entry))
     except UnknownShape as fault:
         return f"{place}: {fault}"

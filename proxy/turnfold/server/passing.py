@@ -15,23 +15,19 @@ from turnfold.server.bodies import Body
 from turnfold.server.opening import Opening, of_body
 from turnfold.server.relay import Relay
 
-MAY_BE_JSON = ("application/json", "text/plain", "application/x-www-form-urlencoded")
-"""`fetch` and `curl -d` send the last two unless they are told otherwise."""
-ANY_CLAUDE = "claude-"
-"""An Anthropic client's key belongs where Claude's models are, also on a request that names none."""
+MAY_BE_JSON = ("text/plain", "application/x-www-form-urlencoded")
+"""`fetch` and `curl -d` send these unless they are told otherwise."""
 
 
 async def pass_through(request: web.Request, inbound: Inbound, body: Body, services: Services) -> web.StreamResponse:
     # Uploads can be far larger than a prompt, so a body is only held where its model chooses the upstream.
     content: bytes | AsyncIterable[bytes] | None = request.content.iter_any() if request.body_exists else None
     model = ""
-    if content and len(services.upstreams) > 1 and request.content_type in MAY_BE_JSON:
+    if content and len(services.upstreams) > 1 and _may_name_model(request, services.settings.limits.max_body):
         content, plain = await body.read()
         model = await asyncio.to_thread(_model_in, plain)
-    if not model and "anthropic-version" in request.headers:
-        model = ANY_CLAUDE
 
-    upstream = services.upstreams[(services.policies.for_model(model) if model else services.policies.default).upstream]
+    upstream = services.upstreams[services.policies.for_request(model, inbound.headers).upstream]
     settings = upstream.settings
     if request.method == "OPTIONS":
         # A browser's preflight carries no key, and needs none.
@@ -46,6 +42,12 @@ async def pass_through(request: web.Request, inbound: Inbound, body: Body, servi
         except FAULTS as fault:
             raise upstream.failure(fault) from fault
         return await Relay(request, upstream, decoded=keyed).deliver(reply, opening, {})
+
+
+def _may_name_model(request: web.Request, max_body: int) -> bool:
+    if request.content_type in MAY_BE_JSON:
+        return 0 < (request.content_length or 0) <= max_body
+    return request.content_type == "application/json"
 
 
 def _model_in(body: bytes) -> str:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from pydantic import BaseModel
@@ -22,6 +22,8 @@ from turnfold.tokens import Counter, MediaCosts
 
 LONGEST_MODEL = 1000
 """Only this much of a model's name counts."""
+
+Value = TypeVar("Value")
 
 
 class Policy(Struct, frozen=True, eq=False):
@@ -48,22 +50,22 @@ class Policies:
         self.settings = settings
         self.default = self._policy(ModelSettings(), ("defaults",))
         self.by_name = {name: self._policy(own, ("models", name)) for name, own in settings.models.items()}
-        self._lowered = {name.lower(): policy for name, policy in self.by_name.items()}
+        self._lowered = lowered(self.by_name)
 
     def __iter__(self) -> Iterator[Policy]:
         return iter((self.default, *self.by_name.values()))
 
     def for_model(self, model: str) -> Policy:
-        name = model[:LONGEST_MODEL].lower()
-        if name in self._lowered:
-            return self._lowered[name]
-        for pattern, policy in self._lowered.items():
-            if fnmatchcase(name, pattern):
-                return policy
-        return self.default
+        return _entry(self._lowered, model) or self.default
+
+    def for_request(self, model: str, headers: Mapping[str, str]) -> Policy:
+        """An Anthropic client's key belongs where Claude's models are, also on a request that names none."""
+        if model or "anthropic-version" not in headers:
+            return self.for_model(model)
+        return next((policy for name, policy in self._lowered.items() if "claude" in name), self.default)
 
     def _policy(self, own: ModelSettings, path: KeyPath) -> Policy:
-        settings = _merged(self.settings.defaults, own)
+        settings = _merged(self.settings, own)
         upstream = settings.upstream or default_upstream(self.settings)
         with _under(*path, "upstream"):
             self._check_upstream(upstream)
@@ -111,14 +113,22 @@ def _check_operator_keys(settings: Settings) -> None:
             raise BadSetting((("upstreams", name, "api_key"), problem))
 
 
-def lowered(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {key.lower(): value for key, value in options.items()}
+def lowered(by_name: Mapping[str, Value]) -> dict[str, Value]:
+    return {name.lower(): value for name, value in by_name.items()}
 
 
-def _merged(defaults: ModelSettings, own: ModelSettings) -> ModelSettings:
+def _entry(by_pattern: Mapping[str, Value], model: str) -> Value | None:
+    name = model[:LONGEST_MODEL].lower()
+    if name in by_pattern:
+        return by_pattern[name]
+    return next((value for pattern, value in by_pattern.items() if fnmatchcase(name, pattern)), None)
+
+
+def _merged(settings: Settings, own: ModelSettings) -> ModelSettings:
+    defaults = settings.defaults
     changes = {key: getattr(own, key) for key in own.model_fields_set}
     if changes.get("strategy", defaults.strategy).lower() == defaults.strategy.lower():
-        changes["options"] = _inherited_options(defaults, own) | own.options
+        changes["options"] = _inherited_options(settings, own) | own.options
     else:
         changes["options"] = own.options
     if own.context_window:
@@ -129,15 +139,21 @@ def _merged(defaults: ModelSettings, own: ModelSettings) -> ModelSettings:
     return defaults.model_copy(update=changes)
 
 
-def _inherited_options(defaults: ModelSettings, own: ModelSettings) -> dict[str, Any]:
-    """A summariser's key is meant for one upstream, and is not passed to an entry whose summaries may go elsewhere."""
-    usual = lowered(defaults.options)
-    final = usual | lowered(own.options)
-    if final.get("upstream"):
-        may_move = final["upstream"] != usual.get("upstream")
-    else:
-        may_move = bool(own.upstream) or any(final.get(key) != usual.get(key) for key in ("upstream", "model"))
-    return {key: value for key, value in defaults.options.items() if not (may_move and key.lower() == "api_key")}
+def _inherited_options(settings: Settings, own: ModelSettings) -> dict[str, Any]:
+    """A summariser's key is meant for one upstream, and is not passed to an entry whose summaries go to another."""
+    options = settings.defaults.options
+    meant_for = summariser_upstream(settings, options, default_upstream(settings))
+    moves = (
+        summariser_upstream(settings, options | own.options, own.upstream or default_upstream(settings)) != meant_for
+    )
+    return {key: value for key, value in options.items() if not (moves and key.lower() == "api_key")}
+
+
+def summariser_upstream(settings: Settings, options: Mapping[str, Any], of_request: str) -> str:
+    """A conversation leaves its own upstream only for one that is named."""
+    given = lowered(options)
+    listed = _entry(lowered(settings.models), str(given["model"])) if given.get("model") else None
+    return str(given.get("upstream") or (listed and listed.upstream) or of_request)
 
 
 def _signature(strategy: str, options: BaseModel, settings: ModelSettings) -> str:

@@ -62,7 +62,7 @@ def _origin(text: str) -> str:
 
 
 def _model_pattern(text: str) -> str:
-    if re.search(r", |[“”‘’]", text):
+    if re.search(r"[,“”‘’]", text):
         raise ValueError("expected one name or glob, without a list or curly quotes")
     return text
 

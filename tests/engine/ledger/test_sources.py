@@ -117,6 +117,12 @@ def test_line_numbers_are_left_out(prefix):
     assert fold(aged(Conversation().read("a.py", numbered))).excerpts["a.py"] == [OLD, OTHER]
 
 
+def test_list_keeps_its_numbers():
+    steps = [f"1. Run {OLD}", f"2. Run {OTHER}"]
+
+    assert fold(aged(Conversation().read("a.md", "\n".join(["# To do", *steps])))).excerpts["a.md"] == steps
+
+
 def test_hit_from_before_a_rewrite_is_marked():
     talk = Conversation().step("grep", {"pattern": "MAX"}, f"a.py:1:{OLD}")
     talk.step("write_file", {"path": "a.py", "content": "pass"}, "ok")

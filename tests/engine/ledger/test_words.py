@@ -172,7 +172,7 @@ def test_people_keep_their_names():
         ("read_many_files", {"paths": ["GEMINI.md"]}, RULES),
         ("developer__text_editor", {"command": "view", "path": "/repo/AGENTS.md"}, RULES),
         ("bash", {"command": "cat AGENTS.md 2>/dev/null || true"}, f"{RULES}\nEnd with exit code 2."),
-        ("bash", {"command": "ls && cat AGENTS.md README.md"}, f"a.py\n{RULES}\n# Readme"),
+        ("bash", {"command": "test -f AGENTS.md && ls && cat AGENTS.md README.md"}, f"a.py\n{RULES}\n# Readme"),
         (
             "read",
             {"path": "db/a"},
@@ -253,3 +253,7 @@ def test_aiders_files_give_way_to_its_persons_turns():
     assert source("a.py", 100) in folded.text
     assert folded.messages[-2:] == talk.messages[-2:]
     assert folded.tokens <= 4000
+
+
+def test_a_graders_feedback_is_no_word_of_the_persons():
+    assert fold(aged(Conversation().step("grade", {}, '{"status":"success","feedback":"Fine."}'))).quoted("turn") == []

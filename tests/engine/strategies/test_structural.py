@@ -321,3 +321,14 @@ def test_image_counts_as_an_image_and_base64_in_a_text_as_text():
     assert sent == request
     assert report["before"]["total"] - plain == pytest.approx(1600, abs=10)
     assert size(Conversation(task=encoded[:40_000])) > 20_000
+
+
+def test_receipts_spare_rules_and_answers_and_invite_no_second_effect():
+    talk = Conversation().read("AGENTS.md", lines=12).step("ask_user", {}, source("answer", 12))
+    talk.run("./deploy.sh", f"Exit code 1\n{source('log', 12)}").reads(30, lines=12)
+
+    sent, _ = turnfold.compact(talk.request(), strategy="structural", budget=3000)
+
+    rules, answer, deployed = (message["content"] for message in sent["messages"][3:8:2])
+    assert (rules, answer) == (source("AGENTS.md", 12), source("answer", 12))
+    assert deployed.endswith("characters). It FAILED.]")

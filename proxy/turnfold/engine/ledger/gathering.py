@@ -28,7 +28,8 @@ _FEEDBACK = re.compile(
     rf"""(?:Error:\ |<system>ERROR:\ |{output.HEADING}\s*)?
       (?: The\ (?:user\ (?:doesn't\ want|rejected|denied|provided|approved)|tool\ call\ is\ rejected)
           .{{0,400}}?(?:the\ user\ said|feedback):
-        | \{{"status":\ ?"\w+",.{{0,200}}?"feedback": | New\ instructions\ for\ task\ continuation: )""",
+        | \{{"status":\ ?"(?:denied|approved|guidance)",.{{0,200}}?"feedback":
+        | New\ instructions\ for\ task\ continuation: )""",
     re.VERBOSE | re.DOTALL,
 )
 # Clients append these to a result. Each starts a line, and runs to the end.

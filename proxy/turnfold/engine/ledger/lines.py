@@ -21,7 +21,8 @@ SHORTEST_NAME, LONGEST_NAME = 6, 100
 KEPT_BYTES = 10 * 2**20
 """Lines take several times the memory of their text, so only those of the latest folds are kept."""
 
-_NUMBERED = re.compile(r"^ {0,8}L?\d{1,7}(?:[\t→|]| \| ?|\.(?: |$)|: ?| (?= {4}))", re.MULTILINE)
+_NUMBERED = re.compile(r"^ {0,8}L?\d{1,7}(?:[\t→|]| \| ?|: ?| (?= {4}))", re.MULTILINE)
+_DOTTED = re.compile(r"^\d{1,7}\.(?: |$)", re.MULTILINE)
 _HIT = re.compile(r"^[ \t]*+(?:(?:[^\s:]{1,300}[:-])?\d{1,7}[:-]|Line \d{1,7}:|[+-])", re.MULTILINE)
 _SIGNED = re.compile(r"^[+-]", re.MULTILINE)
 _DIFF = re.compile(r"^diff --git a/(\S++) .*\n", re.MULTILINE)
@@ -103,6 +104,9 @@ _LOCK = Lock()
 @cached(_KEPT, key=lambda result: (result, "file"), lock=_LOCK)
 def file_lines(result: Part) -> Lines:
     text = output.plain(result)
+    if _DOTTED.match(text) and len(_DOTTED.findall(text)) >= text.count("\n"):
+        # Unless every line begins like this, it is a list.
+        return Lines(_DOTTED.sub("", text))
     bare, numbered = _NUMBERED.subn("", text) if _NUMBERED.search(text, 0, 2000) else (text, 0)
     return Lines(bare if 2 * numbered > text.count("\n") else text)
 

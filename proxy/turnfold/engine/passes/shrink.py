@@ -31,4 +31,7 @@ def clamped(step: Step, chars: int) -> str:
 def receipts(candidates: Sequence[Step]) -> Rewrites:
     for step in candidates:
         size = len(step.result.text)
-        yield step, f"[turnfold dropped this {label(step)} ({size:,} characters). Run it again if you need it.]"
+        # Any other call may have had an effect, which is not to be invited twice.
+        advice = " Run it again if you need it." if step.use.kind in ("read", "search", "skill") else ""
+        outcome = " It FAILED." if step.failed else ""
+        yield step, f"[turnfold dropped this {label(step)} ({size:,} characters).{outcome}{advice}]"

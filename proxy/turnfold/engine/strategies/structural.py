@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
+from turnfold.engine.ledger.gathering import words_of
 from turnfold.engine.passes import shrink, stale
 from turnfold.engine.passes.draft import CLAMP, Draft, tokens_as
 from turnfold.engine.passes.protection import open_steps, protection
@@ -36,7 +37,8 @@ class Structural(Strategy):
         clamps = self._clamp(draft, candidates, context.target)
         if draft.tokens > context.budget:
             # A receipt keeps nothing, which is only worth it if the request then fits.
-            receipts = list(shrink.receipts(candidates))
+            words = {word.place for word in words_of(history, context.tools)}
+            receipts = list(shrink.receipts([step for step in candidates if step.place not in words]))
             if draft.tokens - sum(draft.saving(*receipt) for receipt in receipts) <= context.budget:
                 draft.apply("receipts", receipts, context.target)
 
