@@ -3,10 +3,8 @@ from itertools import pairwise
 
 import pytest
 
-from tests.support.conversations import TOOLS, Conversation, user
+from tests.support.conversations import IMAGE, TOOLS, Conversation, user
 from tests.support.strictness import extends, tokens_of
-
-IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 
 
 def estimate(response):

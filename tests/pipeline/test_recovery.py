@@ -1,7 +1,7 @@
 import pytest
 from aiohttp import web
 
-from tests.support.conversations import Conversation, source, user
+from tests.support.conversations import IMAGE, Conversation, source, user
 from tests.support.provider import OVERFLOWS, error, open_stream
 from tests.support.replies import event
 from tests.support.strictness import tokens_of
@@ -102,8 +102,7 @@ async def test_a_guess_is_dropped_once_usage_explains_the_error(provider, start_
 
 async def test_costly_images_shrink_only_their_own_conversation(provider, start_proxy):
     provider.window, provider.ratio = 10_000, 1.8
-    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
-    proxy, talk = await start_proxy(), Conversation().add(user([image])).reads(12)
+    proxy, talk = await start_proxy(), Conversation().add(user([IMAGE])).reads(12)
 
     await proxy.send(talk.request())
     for _ in range(6):

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.conversations import Conversation, source, user
+from tests.support.conversations import IMAGE, Conversation, source, user
 from tests.support.strictness import tokens_of
 
 WINDOW = 4096
@@ -125,9 +125,8 @@ async def test_a_server_that_counts_only_uncached_tokens_shows_no_limit(provider
 async def test_an_image_does_not_hide_the_level(provider, start_proxy):
     provider.usage = lambda tokens: min(tokens, WINDOW)
     proxy = await start_proxy()
-    image = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 
-    await proxy.play(Conversation().add(user([image])).reads(20))
+    await proxy.play(Conversation().add(user([IMAGE])).reads(20))
 
     assert (proxy.report.budget, proxy.report.budget_source) == (3072, "silent truncation")
 

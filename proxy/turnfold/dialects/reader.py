@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from threading import Lock
 
 from cachetools import LRUCache
@@ -51,8 +52,10 @@ class Envelope(Struct, frozen=True):
         return cls(dialect, body, fields, model if isinstance(model, str) else "", start)
 
     @classmethod
-    def unread(cls, dialect: Dialect, body: bytes) -> "Envelope":
-        """For a body that is no strict JSON, as with `NaN`. Its model still says which upstream may see it."""
+    def of_any(cls, dialect: Dialect, body: bytes, start: Start | None = None) -> "Envelope":
+        """A body that is no strict JSON, as with `NaN`, gets no fields. Its model still says where it may go."""
+        with suppress(UnknownShape):
+            return cls.open(dialect, body, start)
         try:
             model = value_at(json.loads(body), "model")
         except (ValueError, RecursionError):

@@ -64,11 +64,10 @@ def notes_of(history: Transcript, tools: Vocabulary) -> list[Note]:
         if step.use.kind not in ("read", "skill") or not step.use.key:
             continue
         subjects = (step.use.key, step.use.label or step.use.key)
-        if not _points_back(step):
-            if holds_content(step):
-                place = bodies.get(step.place, step.place)
-                latest |= dict.fromkeys(subjects, (place, history[place]))
-        elif step.result.paths and (found := latest.get(subjects[0]) or latest.get(subjects[1])):
+        if holds_content(step):
+            place = bodies.get(step.place, step.place)
+            latest |= dict.fromkeys(subjects, (place, history[place]))
+        elif _points_back(step) and step.result.paths and (found := latest.get(subjects[0]) or latest.get(subjects[1])):
             source, content = found
             if any(changed.get(path, source) > source for path in step.use.paths):
                 content = GONE

@@ -34,6 +34,7 @@ _EXIT_CODE = re.compile(
 )
 HEADING = r"\[\w[^\n]{0,300}?\]\ Result:"
 """What Cline and its forks put before a result."""
+_ONLY_HEADING = re.compile(rf"{HEADING}\s*")
 _REFUSED = re.compile(
     rf"""(?:OBSERVATION:|{HEADING})? \s{{0,9}}
       (?: <tool_(?:use_)?error> | <system>error | \{{\s?"(?:error":\s?["{{]|status":\s?"(?:error|denied))
@@ -117,7 +118,7 @@ def sounds_like_trouble(part: Part) -> bool:
 
 
 def is_only_a_heading(part: Part) -> bool:
-    return bool(re.fullmatch(rf"{HEADING}\s*", part.text))
+    return bool(_ONLY_HEADING.fullmatch(part.text))
 
 
 def failing_lines(text: str) -> Iterator[str]:

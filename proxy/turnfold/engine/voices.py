@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from turnfold.engine.actions import WrittenAction, action_in
+from turnfold.engine.output import HEADING
 from turnfold.transcript import Message, Part, Place, Transcript, remembered
 
 Voice = Literal["user", "system", "rules", "notice", "output", "unsure"]
@@ -28,12 +29,12 @@ RULE_FILE = re.compile(
 )
 
 _OUTPUT = re.compile(
-    r"""\s{0,9}(?:<(?:returncode|output|observation|tool_respon\w+|tool_result|function_results?|stdout)\b
-      | (?:call\ id:.{0,100}\n)?
+    rf"""\s{{0,9}}(?:<(?:returncode|output|observation|tool_respon\w+|tool_result|function_results?|stdout)\b
+      | (?:call\ id:.{{0,100}}\n)?
         (?:observation|execution\ result|tool\ (?:output|result)|exit\ ?code|command\ output
-           |(?:new|current)\ terminal|previous\ response\ had)\b[^\n:]{0,60}:
-      | \{\s{0,9}"(?:returncode|output|stdout|exit_code)"
-      | \[(?!ask_|attempt_completion|plan_mode)\w[^\n]{0,300}?\]\ Result: )""",
+           |(?:new|current)\ terminal|previous\ response\ had)\b[^\n:]{{0,60}}:
+      | \{{\s{{0,9}}"(?:returncode|output|stdout|exit_code)"
+      | (?!\[(?:ask_|attempt_completion|plan_mode)){HEADING} )""",
     re.VERBOSE | re.IGNORECASE,
 )
 # A harness explains a timeout in its own words, before the output.
@@ -41,7 +42,7 @@ _WRAPPED = re.compile(r"<(?:output|stdout|observation)>")
 _COMES_BACK = re.compile(r"output|observ|result|execut|interact|environment", re.IGNORECASE)
 # One that never closes matches to the end, which keeps the search linear.
 _REMINDER = re.compile(r"<(system-reminder|environment_details|reminderInstructions)>.*?(?:(</\1>)|\Z)", re.DOTALL)
-_RELAYED = re.compile(r"<system-reminder>\s*+the user sent (?:the following|a new) message", re.IGNORECASE)
+RELAYED = re.compile(r"<system-reminder>\s*+The user sent (?:the following|a new) message", re.IGNORECASE)
 
 
 class Saying(Struct, frozen=True):
@@ -148,7 +149,7 @@ def _split(part: Part, place: Place, speaker: Voice) -> Iterator[Saying]:
 
 
 def _reminder_voice(text: str) -> Voice:
-    if _RELAYED.match(text):
+    if RELAYED.match(text):
         return "user"
     has_rules = text.startswith("<system-reminder>") and RULE_FILE.search(text, 0, INTRODUCTION_CHARS)
     return "rules" if has_rules else "notice"

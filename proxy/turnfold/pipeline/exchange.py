@@ -115,7 +115,7 @@ class Exchange:
             raise UnknownShape(f"the request has the {BYPASS} header")
         services = self._services
         envelope = self._envelope
-        compactor = self._services.compactors[self._policy]
+        compactor = services.compactors[self._policy]
         request = await _by_size(
             self.received, compactor.counted_start(envelope), lambda: compactor.read(envelope, self._inbound.headers)
         )
@@ -161,10 +161,7 @@ class Exchange:
 
 
 def _envelope(dialect: Dialect, body: bytes, start: Start | None, inbound: Inbound, policies: Policies) -> Envelope:
-    try:
-        envelope = Envelope.open(dialect, body, start)
-    except UnknownShape:
-        envelope = Envelope.unread(dialect, body)
+    envelope = Envelope.of_any(dialect, body, start)
     if deployment := _DEPLOYMENT.search(inbound.path):
         # Azure goes by the path, whatever the body says. The body's name still serves to find the window.
         name = unquote(deployment[1])

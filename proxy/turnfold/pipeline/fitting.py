@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from turnfold.dialects import writer
 from turnfold.dialects.base import Usage
+from turnfold.dialects.rawjson import Changes
 from turnfold.dialects.reader import Request
 from turnfold.dialects.usage import is_edited_upstream, searches_the_web
 from turnfold.engine.points import Walk
@@ -80,17 +81,16 @@ class Fitting:
         known = self.known
         compactor = self._services.compactors[self._policy]
         walk = compactor.walk(request, budget, known.calibration)
-        moved = after_refusal or known.conversation.room not in (None, walk.limits.room)
         job = Job(
             compactor,
             request,
             walk,
             self._keys,
-            known.conversation.folded,
-            moved,
-            after_refusal,
-            self._only_counts,
-            lambda previous: self._summariser(budget, previous),
+            has_folded=known.conversation.folded,
+            limits_moved=known.conversation.room not in (None, walk.limits.room),
+            after_refusal=after_refusal,
+            only_counts=self._only_counts,
+            summariser=lambda previous: self._summariser(budget, previous),
         )
         found = await self._services.folds.find(job)
 
@@ -160,7 +160,7 @@ class Fitting:
         options = options if isinstance(options, SummarizeOptions) else SummarizeOptions()
         may_overflow = budget.window and not self.known.is_measured
         counted = budget.counted(UNCALIBRATED if may_overflow else self.known.calibration)
-        terms = {name: envelope.fields[name] for name in PRIVACY_FIELDS if name in envelope.fields}
+        terms: Changes = {(name,): envelope.fields[name] for name in PRIVACY_FIELDS if name in envelope.fields}
         own = Line(route.upstream, route.target, route.headers, envelope.dialect, envelope.model, counted, terms)
         line = await line_for(self._services, options, own, route.caller, route.inbound)
         return Summariser(line, options, self._policy.counter, previous)

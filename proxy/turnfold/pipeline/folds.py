@@ -39,14 +39,16 @@ class Job(Struct, frozen=True):
 
     def outgrows(self, record: FoldRecord | None) -> bool:
         """Whether the request needs a further fold after this one."""
-        point = record.counted if record else None
-        if point and self.after_refusal and not self.walk.strategy.removes_rounds:
-            # Such a strategy spaces its folds, even over the budget. The provider will not wait for the next.
-            point = point if point.end == len(self.request.history) else None
-        if record and record.size and self.walk.limits.room < record.point.limits.room:
+        return bool(self.walk.pressure(self._going_on_from(record) if record else None, len(self.request.history)))
+
+    def _going_on_from(self, record: FoldRecord) -> FoldPoint | None:
+        if record.size and self.walk.limits.room < record.point.limits.room:
             # The room has shrunk, so no walk would find this fold again. It stays as long as its real size fits.
-            point = replace(record.point, restart=record.size)
-        return bool(self.walk.pressure(point, len(self.request.history)))
+            return replace(record.point, restart=record.size)
+        if self.after_refusal and not self.walk.strategy.removes_rounds:
+            # Such a strategy spaces its folds, even over the budget. The provider will not wait for the next.
+            return record.counted if record.point.end == len(self.request.history) else None
+        return record.counted
 
 
 class Found(Struct, frozen=True):
@@ -85,7 +87,7 @@ class Folds:
         if not job.outgrows(last.record if last else None):
             return await self._found(job, last) if last else None
 
-        moved = job.limits_moved or bool(last and last.record.point.limits != job.walk.limits)
+        moved = job.after_refusal or job.limits_moved or bool(last and last.record.point.limits != job.walk.limits)
         fold = await self._new(job, last.record if last else None, at_end=moved)
         if last and last != fold:
             # Only a fork of the conversation would need it, and can derive it again.

@@ -14,7 +14,7 @@ from turnfold.errors import HttpError
 from turnfold.pipeline import catalogue
 from turnfold.pipeline.budgets import SMALLEST_LIMIT, Limit
 from turnfold.pipeline.callers import KEY_HEADERS
-from turnfold.pipeline.upstreams import FAULTS, Connection
+from turnfold.pipeline.upstreams import FAULTS, Connection, read_up_to
 
 TIMEOUT = 2.0
 LARGEST_PAGE = 8 * 2**20
@@ -114,9 +114,7 @@ class Probe:
 
     async def _fetch(self, target: str) -> Page:
         async with await self._upstream.send("GET", target, self._headers) as reply:
-            body = bytearray()
-            while len(body) < LARGEST_PAGE and (chunk := await reply.content.readany()):
-                body += chunk
+            body = await read_up_to(reply, LARGEST_PAGE)
         with suppress(ValueError, RecursionError):
             return Page(reply.status, json.loads(body))
         return Page(reply.status)

@@ -16,7 +16,7 @@ from turnfold.errors import HttpError, SummaryFailed
 from turnfold.pipeline import catalogue
 from turnfold.pipeline.budgets import Budget
 from turnfold.pipeline.memory import Summary
-from turnfold.pipeline.upstreams import FAULTS, Connection
+from turnfold.pipeline.upstreams import FAULTS, Connection, read_up_to
 from turnfold.reports.report import SummariserUse, printable
 from turnfold.tokens import Counter
 from turnfold.transcript import Transcript
@@ -39,7 +39,7 @@ class Line(Struct, frozen=True):
     dialect: Dialect
     model: str
     budget: Budget
-    terms: Mapping[str, bytes] = {}
+    terms: rawjson.Changes = {}
     """The fields in which the client limits where its text may go."""
 
 
@@ -112,7 +112,7 @@ class Summariser:
         line = self._line
         self._calls += 1
         try:
-            request = rawjson.join_object({**rawjson.members(rawjson.encode(line.dialect.ask(question))), **line.terms})
+            request = rawjson.patch(rawjson.encode(line.dialect.ask(question)), line.terms)
             async with await line.upstream.send("POST", line.target, line.headers, request) as response:
                 reply = json.loads(await _body_of(response))
             self._usages.append(line.dialect.usage(reply.get("usage") or {}))
@@ -144,9 +144,7 @@ def _total(*costs: float | None) -> float | None:
 async def _body_of(response: aiohttp.ClientResponse) -> bytearray:
     if response.status != 200:
         raise SummaryFailed(f"the summariser answered with status {response.status}")
-    body = bytearray()
-    async for chunk in response.content.iter_any():
-        body += chunk
-        if len(body) > LONGEST_REPLY:
-            raise SummaryFailed("the summary was too long")
+    body = await read_up_to(response, LONGEST_REPLY + 1)
+    if len(body) > LONGEST_REPLY:
+        raise SummaryFailed("the summary was too long")
     return body

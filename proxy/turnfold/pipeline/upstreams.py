@@ -145,6 +145,14 @@ def _path_upstream(path: str, base: str, from_anthropic_client: bool) -> str:
     return base + (path.removeprefix("/v1") if _is_under(path, "/v1") and not keeps_version else path)
 
 
+async def read_up_to(reply: aiohttp.ClientResponse, size: int) -> bytearray:
+    """The whole body, or as soon as there are `size` bytes of it, what has arrived."""
+    body = bytearray()
+    while len(body) < size and (chunk := await reply.content.readany()):
+        body += chunk
+    return body
+
+
 def _payload(body: bytes) -> aiohttp.Payload:
     if len(body) <= LARGE_BODY:
         return aiohttp.BytesPayload(body)

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import time
-from datetime import UTC, datetime
 from pathlib import Path
 from queue import SimpleQueue
 from threading import Thread
@@ -12,7 +11,7 @@ from threading import Thread
 from msgspec import Struct
 
 from turnfold.errors import ConfigError, describe
-from turnfold.reports.log import log
+from turnfold.reports.log import log, timestamp
 from turnfold.reports.report import Report
 
 BACKLOG_BYTES = 128 * 2**20
@@ -36,7 +35,7 @@ class _Line(Struct, frozen=True):
 
     def encode(self) -> bytes:
         """The bodies are not parsed, so that their values survive exactly."""
-        when = datetime.fromtimestamp(self.time, UTC).isoformat(timespec="milliseconds")
+        when = timestamp(self.time)
         start = json.dumps({"time": when, "dialect": self.report.dialect, "conversation": self.report.conversation})
         return b'%b, "received": %b, "sent": %b, "report": %b}\n' % (
             start.removesuffix("}").encode(),

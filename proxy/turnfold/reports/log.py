@@ -84,11 +84,15 @@ def _readable(record: logging.LogRecord) -> str:
 
 
 def _json_line(record: logging.LogRecord) -> str:
-    when = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+    when = timestamp(record.created)
     if isinstance(record.msg, Report):
         fields = msgspec.to_builtins(record.msg)
         return json.dumps({"time": when, "event": "report", **fields, "lines": record.msg.lines()})
     return json.dumps({"time": when, "event": record.levelname.lower(), "message": record.msg})
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
 def notice(record: logging.LogRecord) -> str:

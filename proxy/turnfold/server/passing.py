@@ -7,7 +7,6 @@ from aiohttp import web
 
 from turnfold.dialects import CHAT
 from turnfold.dialects.reader import Envelope
-from turnfold.errors import UnknownShape
 from turnfold.pipeline.callers import Inbound, upstream_headers, with_body_headers
 from turnfold.pipeline.services import Services
 from turnfold.pipeline.upstreams import FAULTS
@@ -25,7 +24,7 @@ async def pass_through(request: web.Request, inbound: Inbound, body: Body, servi
     model = ""
     if content and len(services.upstreams) > 1 and _may_name_model(request, services.settings.limits.max_body):
         content, plain = await body.read()
-        model = await asyncio.to_thread(_model_in, plain)
+        model = (await asyncio.to_thread(Envelope.of_any, CHAT, plain)).model
 
     upstream = services.upstreams[services.policies.for_request(model, inbound.headers).upstream]
     settings = upstream.settings
@@ -48,10 +47,3 @@ def _may_name_model(request: web.Request, max_body: int) -> bool:
     if request.content_type in MAY_BE_JSON:
         return 0 < (request.content_length or 0) <= max_body
     return request.content_type == "application/json"
-
-
-def _model_in(body: bytes) -> str:
-    try:
-        return Envelope.open(CHAT, body).model
-    except UnknownShape:
-        return Envelope.unread(CHAT, body).model

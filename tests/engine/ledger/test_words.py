@@ -3,11 +3,10 @@ import re
 import pytest
 
 from tests.engine.folded import aged, fold, parts, play, prose, text_agent
-from tests.support.conversations import Conversation, assistant, source, system, text_of, user
+from tests.support.conversations import IMAGE, Conversation, assistant, source, system, text_of, user
 
 RULES = "# Rules\nNever touch the vendor folder.\nRun the linter before each commit."
 REFUSAL = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\nUse make."
-IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}
 
 
 def speaking(turns):

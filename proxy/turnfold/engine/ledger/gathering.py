@@ -13,7 +13,7 @@ from turnfold.engine.notes import holds_content, skill_bodies
 from turnfold.engine.steps import Step
 from turnfold.engine.tools import Use
 from turnfold.engine.vocabulary import Vocabulary
-from turnfold.engine.voices import RULE_FILE, TYPED_CHARS, Saying, sayings_of, share_of
+from turnfold.engine.voices import RELAYED, RULE_FILE, TYPED_CHARS, Saying, sayings_of, share_of
 from turnfold.transcript import Place, Transcript, remembered
 
 PASTED_TOKENS = 200
@@ -34,7 +34,7 @@ _FEEDBACK = re.compile(
 )
 # Clients append these to a result. Each starts a line, and runs to the end.
 _APPENDED_RULES = re.compile(r"</content>\s+(<system-reminder>\nInstructions from: (.{1,300})\n)")
-_APPENDED_WORDS = re.compile(r"\n(<system-reminder>\s*+The user sent (?:the following|a new) message|New task:\n)")
+_APPENDED_WORDS = re.compile(rf"\n({RELAYED.pattern}|New task:\n)")
 _SENTENCE_END = re.compile(r"(?<=[.!?。？]) |\n")
 _DEPENDENCY = re.compile(r"(?:^|/)(?:node_modules|site-packages|vendor|third_party)/")
 

@@ -86,10 +86,12 @@ class Trim(Strategy):
         if not (task and task.kind == "text"):
             return {}, "", 0
         most = (context.budget - history.fixed) // 3
-        text = (
-            task.text if task.tokens <= most else cuts.fitted(task, most, context.count, cuts.ASK_AGAIN, errors=False)
-        )
-        opening = TASK_STUB if self.replaces_task else text
+        if self.replaces_task:
+            opening = TASK_STUB
+        elif task.tokens <= most:
+            opening = task.text
+        else:
+            opening = cuts.fitted(task, most, context.count, cuts.ASK_AGAIN, errors=False)
         return {}, opening, -context.count(opening) - recent.JOIN_TOKENS
 
 
