@@ -9,7 +9,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,9 +64,12 @@ class Server:
         return int(await _logged(self.log, r"Tasks: (\d+)\n", start))
 
     def sockets(self) -> int:
-        return sum(
-            str(file.readlink()).startswith("socket:") for file in Path(f"/proc/{self.process.pid}/fd").iterdir()
-        )
+        count = 0
+        for file in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            # The server runs on, and may have closed it since the listing.
+            with suppress(FileNotFoundError):
+                count += str(file.readlink()).startswith("socket:")
+        return count
 
     def resident_mb(self) -> float:
         return self.process.memory_info().rss / MB
