@@ -6,6 +6,8 @@ from aiohttp import web
 
 from tests.support.conversations import Conversation, source
 from tests.support.offers import wordy_tools
+from turnfold.demo import tasks
+from turnfold.demo.environment import open_environment
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -109,3 +111,19 @@ async def test_behind_a_gateway_the_page_takes_the_admin_token_and_follows_later
     shown = await tab.words()
     assert "No conversations yet" not in shown
     assert "No estimate. The provider has reported no usage. In a chat stream" in shown
+
+
+async def test_the_demo_s_tokens_are_those_of_its_chart_and_a_client_that_would_send_fewer_is_explained(browse):
+    async with open_environment(port=0, strategy=None) as demo:
+        reports = (await demo.run(tasks.fix_header_limit)).reports
+        tab = await browse(f"{demo.proxy_origin}/turnfold/")
+        tile, card = await tab.words("#tokens"), await tab.words("#money")
+
+    sent, received = sum(report.after.total for report in reports), sum(report.before.total for report in reports)
+    alone = int(re.search(r"Prompt tokens without turnfold ([\d,]+)", card)[1].replace(",", ""))
+    assert tile == (
+        f"Tokens folded away {1 - sent / received:.0%} {sent / 1000:.0f}k sent of {received / 1000:.0f}k received. "
+        f"A client that summarises would send {alone / 1000:.0f}k."
+    )
+    assert alone < sent
+    assert "turnfold keeps more of the history than that, so its prompts are longer." in card

@@ -67,12 +67,13 @@ function savingsDetail({ money, counts, latest }, shadow) {
   const { savings, share } = money;
   const note = share === null
     ? `No estimate. ${whyNoUsage(counts, latest.dialect === "chat")}`
-    : [baseline(latest, shadow), "Cache misses and summaries are counted. ", savings ? coverage(money, counts) : savingsShare(money)];
+    : [baseline(latest, counts, shadow), "The cost includes cache misses and calls for summaries. ",
+      savings ? coverage(money, counts) : savingsShare(money)];
   const [lost, saved] = shadow ? ["Money it would lose", "Money it would save"] : ["Money lost", "Money saved"];
   return [
     facts([
-      counts.direct && ["Tokens without turnfold", exact(counts.direct)],
-      counts.direct && ["Tokens with it", exact(counts.sent)],
+      counts.direct && ["Prompt tokens without turnfold", exact(counts.direct)],
+      counts.direct && ["Prompt tokens with it", exact(counts.sent)],
       savings && ["List price without turnfold", dollars(savings.without_folds)],
       savings && ["List price with it", dollars(savings.without_folds - savings.net)],
       savings && [savings.net < 0 ? lost : saved, html("span", tone(savings.net), dollars(Math.abs(savings.net))), "sum"],
@@ -82,8 +83,9 @@ function savingsDetail({ money, counts, latest }, shadow) {
 }
 
 /** What the savings are measured against. */
-function baseline({ own_threshold }, shadow) {
+function baseline({ own_threshold }, { sent, direct }, shadow) {
   if (shadow) return "Compared with what the client really sent. ";
   if (!own_threshold) return "Compared with the whole history, since the model's window is not known. ";
-  return `Compared with a client that summarises by itself at ${short(own_threshold)} tokens. `;
+  const why = sent > direct ? "turnfold keeps more of the history than that, so its prompts are longer. " : "";
+  return `Compared with a client that summarises by itself at ${short(own_threshold)} tokens. ${why}`;
 }

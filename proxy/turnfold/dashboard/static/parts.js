@@ -18,8 +18,10 @@ function filled(element, attributes, children) {
 const present = (children) => children.flat(Infinity).filter(Boolean);
 
 const formatter = (options) => new Intl.NumberFormat("en-US", options).format;
+/** With a true minus sign, and none for a figure that rounds to zero. */
+const signed = (options) => (value) => formatter({ ...options, signDisplay: "negative" })(value).replace("-", "−");
 const exact = formatter({});
-const percent = formatter({ style: "percent" });
+const percent = signed({ style: "percent" });
 const compact = formatter({ notation: "compact", maximumSignificantDigits: 3 });
 const short = (tokens) => compact(tokens).replace("K", "k");
 const counted = (count, noun) => `${exact(count)} ${noun}${count === 1 ? "" : "s"}`;

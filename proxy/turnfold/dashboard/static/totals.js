@@ -5,7 +5,8 @@ function notices({ shadow, sample, skipped }) {
   return [
     sample && html("p", "notice mode", html("b", {}, "Sample data. "),
       "These are the demo's scripted conversations, and nothing was paid. When a history outgrows its budget, turnfold ",
-      "makes a ", html("b", {}, "fold"), ": it sends a short record of the old rounds in their place. Each drop in the chart is one."),
+      "makes a ", html("b", {}, "fold"), ": it sends a short record of the old rounds in their place. Each drop in the chart is one. ",
+      "Without turnfold the demo's agent stops at a full window, so savings are measured against one that summarises by itself."),
     shadow && html("p", "notice mode", html("b", {}, "Shadow mode. "),
       "Every request goes upstream untouched. The folds and savings here are hypothetical."),
     skipped.map(({ reason, requests }) =>
@@ -29,15 +30,14 @@ function totals({ counts, money }, shadow, hasChat) {
   const tile = (id, name, value, note, style = "") => html("div", { id, class: "card tile" },
     html("h2", {}, name), html("p", `figure ${value ? style : "muted"}`, value || "—"), html("p", "muted", note));
   const { savings, share } = money;
-  const otherwise = counts.direct < counts.received ? "if the agent compacted by itself" : "without turnfold";
   return [
     tile("saved", shadow ? "Would save, estimated" : "Saved, estimated",
-      savings ? dollars(savings.net) : share !== null && signedPercent(share),
+      savings ? dollars(savings.net) : share !== null && percent(share),
       share === null ? whyNoUsage(counts, hasChat) : present([savingsShare(money), savings && coverage(money, counts)]).join(" "),
       tone(share)),
-    tile("tokens", shadow ? "Input tokens it would save" : "Input tokens saved",
-      counts.direct && signedPercent(1 - counts.sent / counts.direct),
-      counts.direct && `${short(counts.sent)} ${shadow ? "would be sent" : "sent"}, against ${short(counts.direct)} ${otherwise}.`),
+    tile("tokens", shadow ? "Tokens it would fold away" : "Tokens folded away",
+      counts.received && percent(1 - counts.sent / counts.received),
+      counts.received && tokensSent(counts, shadow)),
     tile("cache", shadow ? "Cache hit rate, without folds" : "Cache hit rate",
       counts.billed && percent(counts.cached / counts.billed),
       counts.billed && `${short(counts.cached)} of ${short(counts.billed)} in the provider's usage.`),
@@ -45,6 +45,12 @@ function totals({ counts, money }, shadow, hasChat) {
       `${counted(counts.received_over_budget, "request")} ${shadow ? "went upstream" : "came in"} over budget.`),
     tile("requests", "Requests", exact(counts.requests), outcomes(counts, shadow)),
   ];
+}
+
+/** What is folded away is not all saved, since the client would have compacted too. So both figures are given. */
+function tokensSent({ received, sent, direct }, shadow) {
+  const alone = direct < received ? ` A client that summarises would send ${short(direct)}.` : "";
+  return `${short(sent)} ${shadow ? "would be sent" : "sent"} of ${short(received)} received.${alone}`;
 }
 
 function outcomes({ failed, over_budget, abandoned }, shadow) {

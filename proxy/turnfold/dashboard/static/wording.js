@@ -4,7 +4,6 @@
 const shortId = ({ id }) => id.slice(0, 8);
 const failureTitle = ({ status, cause }) => (status === 200 ? `${cause} (after 200)` : `${status} ${cause}`);
 const tone = (amount) => (amount < 0 ? "bad" : amount > 0 ? "good" : "");
-const signedPercent = (share) => `${share < 0 ? "−" : ""}${percent(Math.abs(share))}`;
 const answered = (counts) => counts.requests - counts.failed - counts.abandoned;
 
 function fullness({ sent, budget, fits }, format) {
