@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from aiohttp import web
 
 from tests.support.conversations import Conversation, source
@@ -127,3 +128,28 @@ async def test_the_demo_s_tokens_are_those_of_its_chart_and_a_client_that_would_
     )
     assert alone < sent
     assert "turnfold keeps more of the history than that, so its prompts are longer." in card
+
+
+@pytest.mark.parametrize(
+    ("net", "tile", "prices"),
+    [
+        (0.0142, "$0.014 5% less than", "$0.277 List price with it $0.263 Money saved $0.014"),
+        (-0.00001, "$0.0000 About the same as", "$0.2770 List price with it $0.2770 Money lost $0.0000"),
+    ],
+)
+async def test_rounded_prices_add_up_and_a_zero_has_no_sign(start_proxy, browse, net, tile, prices):
+    async def with_savings(route):
+        data = await (await route.fetch()).json()
+        for figures in (data["totals"], *data["conversations"]):
+            figures["money"] |= {"savings": {"net": net, "without_folds": 0.277}, "share": net / 0.277}
+        await route.fulfill(json=data)
+
+    proxy = await start_proxy(budget=8000)
+    await proxy.send(Conversation().request())
+    tab = await browse(f"{proxy.origin}/turnfold/")
+
+    await tab.page.route("**/data.json*", with_savings)
+
+    await tab.shows("List price with it")
+    assert f"Saved, estimated {tile} without turnfold." in await tab.words("#saved")
+    assert prices in await tab.words("#money")

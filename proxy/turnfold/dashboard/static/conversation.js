@@ -69,16 +69,24 @@ function savingsDetail({ money, counts, latest }, shadow) {
     ? `No estimate. ${whyNoUsage(counts, latest.dialect === "chat")}`
     : [baseline(latest, counts, shadow), "The cost includes cache misses and calls for summaries. ",
       savings ? coverage(money, counts) : savingsShare(money)];
-  const [lost, saved] = shadow ? ["Money it would lose", "Money it would save"] : ["Money lost", "Money saved"];
   return [
     facts([
       counts.direct && ["Prompt tokens without turnfold", exact(counts.direct)],
       counts.direct && ["Prompt tokens with it", exact(counts.sent)],
-      savings && ["List price without turnfold", dollars(savings.without_folds)],
-      savings && ["List price with it", dollars(savings.without_folds - savings.net)],
-      savings && [savings.net < 0 ? lost : saved, html("span", tone(savings.net), dollars(Math.abs(savings.net))), "sum"],
+      ...(savings ? prices(savings, shadow) : []),
     ]),
     html("p", "muted small", note),
+  ];
+}
+
+/** Both prices and their difference. They have the same decimals, so that the reader can subtract them. */
+function prices({ net, without_folds }, shadow) {
+  const decimals = Math.max(decimalsFor(net), decimalsFor(without_folds));
+  const [lost, saved] = shadow ? ["Money it would lose", "Money it would save"] : ["Money lost", "Money saved"];
+  return [
+    ["List price without turnfold", dollars(without_folds, decimals)],
+    ["List price with it", dollars(without_folds - net, decimals)],
+    [net < 0 ? lost : saved, html("span", tone(net), dollars(Math.abs(net), decimals)), "sum"],
   ];
 }
 

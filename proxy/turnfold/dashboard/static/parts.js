@@ -33,11 +33,8 @@ function decimalsFor(amount) {
   return size === 0 || size >= 0.1 ? 2 : size >= 0.01 ? 3 : 4;
 }
 
-function dollars(amount) {
-  const digits = decimalsFor(amount);
-  const text = formatter({ style: "currency", currency: "USD", minimumFractionDigits: digits })(Math.abs(amount));
-  return amount < 0 ? `−${text}` : text;
-}
+const dollars = (amount, decimals = decimalsFor(amount)) =>
+  signed({ style: "currency", currency: "USD", minimumFractionDigits: decimals })(amount);
 
 function clock(seconds) {
   const time = new Date(seconds * 1000);

@@ -18,7 +18,8 @@ function whyNoUsage(counts, isChat) {
 }
 
 function savingsShare({ savings, share }) {
-  const change = share ? `${percent(Math.abs(share))} ${share < 0 ? "more" : "less"} than` : "The same as";
+  const size = percent(Math.abs(share));
+  const change = size === "0%" ? "About the same as" : `${size} ${share < 0 ? "more" : "less"} than`;
   return `${change} without turnfold${savings ? "." : ", at the usual rates. No list price is known for this model."}`;
 }
 
