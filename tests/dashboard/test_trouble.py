@@ -7,6 +7,7 @@ from yarl import URL
 
 from tests.support.conversations import Conversation, source
 from tests.support.provider import OVERFLOWS, Provider, error
+from tests.support.summaries import is_summary_call
 from turnfold.demo import tasks
 from turnfold.demo.environment import open_environment
 
@@ -204,3 +205,17 @@ async def test_only_the_demo_s_page_says_that_it_is_a_sample_and_what_a_fold_is(
     assert notice.startswith("Sample data.")
     assert "makes a fold: it sends a short record of the old rounds in their place" in notice
     assert "Sample data" not in await (await browse(address(await start_proxy()))).words()
+
+
+async def test_a_summary_that_was_refused_is_not_said_to_be_written(start_proxy, provider, browse):
+    provider.handler = lambda _, seen: error("canary", 401) if seen.method == "POST" and is_summary_call(seen) else None
+    proxy = await start_proxy(budget=4000, strategy="summarize")
+    await proxy.send(Conversation().reads(12).request())
+    tab = await browse(address(proxy))
+
+    await tab.page.locator("summary").click()
+
+    card = await tab.words("details")
+    assert "Summarize gave way: the summariser answered with status 401." in card
+    assert "Asking m for a summary took" in card
+    assert "canary" not in await tab.page.content()

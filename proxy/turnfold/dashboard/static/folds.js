@@ -65,7 +65,8 @@ function whatItDid({ passes, stats, messages_before, messages_after }, shadow) {
 function howItWasMade({ strategy, made_here, elapsed_ms, recoveries, summariser }) {
   return [
     recoveries && `It came after the provider had refused the request ${counted(recoveries, "time")}.`,
-    summariser && `${summariser.model} wrote a summary in ${duration(summariser.elapsed_ms)}: ` +
+    // The usage includes calls that failed, so it does not say that a summary was written.
+    summariser && `Asking ${summariser.model} for a summary took ${duration(summariser.elapsed_ms)}: ` +
       `${exact(summariser.input_tokens)} tokens in, ${exact(summariser.output_tokens)} out, ` +
       `${summariser.cost_usd === null ? "at no known price" : `for about ${dollars(summariser.cost_usd)}`}.`,
     made_here
