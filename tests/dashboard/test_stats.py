@@ -125,6 +125,23 @@ async def test_a_fold_from_before_a_restart_is_listed_once(start_proxy, tmp_path
     assert [card["made_here"] for card in (await figures(second))["selected"]["folds"]] == [False]
 
 
+async def test_an_earlier_fold_is_not_blamed_for_a_later_request_that_is_over_budget(start_proxy, tmp_path):
+    settings = {"budget": 3000, "strategy": "structural", "calibrate": False, "state": {"dir": tmp_path / "kept"}}
+    first, requests = await start_proxy(**settings), Conversation().reads(22).requests()
+    for request in requests:
+        await first.send(request)
+    await first.stop()
+    over = next(report for report in first.reports if report.fold == "reused" and not report.fits)
+    fold = next(report for report in first.new_folds if report.fold_point == over.fold_point)
+    second = await start_proxy(**settings)
+
+    await second.send(requests[over.round - 1])
+
+    (card,) = (await figures(second))["selected"]["folds"]
+    assert (fold.fits, second.report.fits) == (True, False)
+    assert (card["round"], card["fits"], card["notes"]) == (fold.round, True, [])
+
+
 async def test_a_refusal_inside_a_stream_counts_as_a_failure(start_proxy, provider):
     failure = {"error": {"code": "context_length_exceeded", "message": OVERFLOWS["responses"]}}
     events = f"data: {json.dumps({'type': 'response.failed', 'response': failure})}\n\n"

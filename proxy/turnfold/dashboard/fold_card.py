@@ -21,8 +21,10 @@ MAX_SENTENCES = 4
 def fold_card(request: FinishedRequest) -> bytes:
     """Return a fold's card as JSON, which is the smallest way to hold it."""
     report = request.report
+    origin = request.position.fold if report.fold == "reused" else None
+    fits = report.fits or bool(origin and report.budget and origin.after <= report.budget)
     fallbacks = (fallback.sentence for fallback in report.fallbacks)
-    notes = filter(None, [report.blocked_by, *fallbacks, *report.warnings])
+    notes = filter(None, [None if fits else report.blocked_by, *fallbacks, *report.warnings])
     card = {
         "time": request.time,
         "round": report.round,
@@ -33,7 +35,7 @@ def fold_card(request: FinishedRequest) -> bytes:
         "after": report.after.total,
         "budget": shown_budget(report),
         "target": report.target,
-        "fits": report.fits,
+        "fits": fits,
         "window": report.window,
         "messages_before": report.messages_before,
         "messages_after": report.messages_after,
@@ -45,7 +47,7 @@ def fold_card(request: FinishedRequest) -> bytes:
         "rewrites": _rewrites(report.actions),
         "notes": [printable(note, SENTENCE_CHARS) for note in islice(notes, MAX_SENTENCES)],
     }
-    if report.fold == "reused" and (origin := request.position.fold):
+    if origin:
         # The request only carries this fold, and has grown since. When it was made is not stored.
         window = replace(report.window, recent=report.window.recent - (report.after.total - origin.after))
         card |= {**asdict(origin), "window": window, "time": None, "elapsed_ms": None, "recoveries": 0}
