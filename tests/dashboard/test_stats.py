@@ -172,7 +172,9 @@ async def test_failed_and_unread_requests_are_counted(start_proxy, provider):
 
     assert (page["totals"]["counts"]["requests"], page["totals"]["counts"]["failed"]) == (1, 1)
     assert [page["totals"]["counts"][name] for name in ("received", "sent", "direct")] == [0, 0, 0]
-    assert page["skipped"] == [{"reason": proxy.report.skipped, "requests": 1}]
+    assert [(each["reason"], each["requests"], each["failed"]) for each in page["skipped"]] == [
+        (proxy.report.skipped, 1, 1)
+    ]
 
 
 @pytest.mark.parametrize(("tokens", "cached"), [(10**30, 0), (100, -5)])

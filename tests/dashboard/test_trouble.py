@@ -219,3 +219,15 @@ async def test_a_summary_that_was_refused_is_not_said_to_be_written(start_proxy,
     assert "Summarize gave way: the summariser answered with status 401." in card
     assert "Asking m for a summary took" in card
     assert "canary" not in await tab.page.content()
+
+
+async def test_failures_of_requests_that_were_not_read_are_shown(start_proxy, provider, browse):
+    proxy = await start_proxy(budget=8000)
+    for handler in (lambda *_: error("canary", 429), lambda *_: error("canary", 401), None):
+        provider.handler = handler
+        await proxy.send(Conversation().request(), headers={"X-Turnfold-Bypass": "1"})
+
+    notice = await (await browse(address(proxy))).words("#notices")
+
+    assert notice.startswith("3 requests went upstream untouched")
+    assert notice.endswith("2 of these failed, the last with 401 Key refused.")

@@ -38,7 +38,7 @@ class Snapshot:
     def __init__(self, stats: DashboardStats, selected_id: str) -> None:
         self._rows = [(_row(each), each.totals.copy()) for each in reversed(stats.conversations.values())]
         self._models = [totals.copy() for totals in stats.models.values()]
-        self._skipped = stats.skipped.most_common()
+        self._skipped = list(stats.skipped.values())
         selected = stats.find(selected_id) if selected_id else stats.newest
         self._selected = selected and _details(selected)
 
@@ -47,7 +47,7 @@ class Snapshot:
         conversations = [row | _counts_and_money([(totals, prices)]) for row, totals in self._rows]
         page = {
             "totals": _counts_and_money([(totals, prices) for totals in self._models]),
-            "skipped": [{"reason": reason, "requests": requests} for reason, requests in self._skipped],
+            "skipped": self._skipped,
             "conversations": conversations,
             "selected": self._selected,
         }

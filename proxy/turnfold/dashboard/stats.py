@@ -1,9 +1,12 @@
 """What the dashboard remembers. Every part has a cap, and none holds on to a request or its report."""
 
-from collections import Counter, OrderedDict
+from collections import OrderedDict
+
+from msgspec import Struct
 
 from turnfold.dashboard.comparison import FinishedRequest
 from turnfold.dashboard.conversation import ConversationStats
+from turnfold.dashboard.failures import Failure
 from turnfold.dashboard.fold_card import SENTENCE_CHARS
 from turnfold.dashboard.totals import Totals
 from turnfold.reports.report import Report, printable
@@ -12,6 +15,15 @@ MAX_CONVERSATIONS = 200
 MAX_MODELS = 200
 MAX_REASONS = 16
 OTHER_MODELS = ("", "")
+
+
+class Skipped(Struct, frozen=True):
+    """The requests that went upstream unread for one reason. They belong to no conversation."""
+
+    reason: str
+    requests: int = 0
+    failed: int = 0
+    last_failure: Failure | None = None
 
 
 class DashboardStats:
@@ -23,7 +35,7 @@ class DashboardStats:
         """The least recently active first."""
         self.models: dict[tuple[str, str], Totals] = {}
         """These outlast the conversations, and make up the totals."""
-        self.skipped: Counter[str] = Counter()
+        self.skipped: dict[str, Skipped] = {}
         self._runs: dict[str, list[ConversationStats]] = {}
         """The same conversations, by the id in their reports."""
 
@@ -43,9 +55,7 @@ class DashboardStats:
         """Add a request to the totals of its conversation and of its model."""
         report = request.report
         if report.skipped:
-            reason = printable(report.skipped, SENTENCE_CHARS)
-            has_room = reason in self.skipped or len(self.skipped) < MAX_REASONS
-            self.skipped[reason if has_room else "of other reasons"] += 1
+            self._add_skipped(printable(report.skipped, SENTENCE_CHARS), request.failure)
             return
         run = self._continued_run(request) or self._new_run(report)
         self.conversations.move_to_end(run.id)
@@ -59,6 +69,13 @@ class DashboardStats:
         for totals in (run and run.totals, self.models.get((report.model, report.upstream))):
             if totals and report.summariser:
                 totals.bill.add_summaries(report.summariser)
+
+    def _add_skipped(self, reason: str, failure: Failure | None) -> None:
+        if reason not in self.skipped and len(self.skipped) >= MAX_REASONS:
+            reason = "of other reasons"
+        earlier = self.skipped.get(reason, Skipped(reason))
+        failed = earlier.failed + (failure is not None)
+        self.skipped[reason] = Skipped(reason, earlier.requests + 1, failed, failure or earlier.last_failure)
 
     def _continued_run(self, request: FinishedRequest) -> ConversationStats | None:
         """Return the run that a request goes on from. Where several could be, it is the one just behind it."""

@@ -9,8 +9,9 @@ function notices({ shadow, sample, skipped }) {
       "Without turnfold the demo's agent stops at a full window, so savings are measured against one that summarises by itself."),
     shadow && html("p", "notice mode", html("b", {}, "Shadow mode. "),
       "Every request goes upstream untouched. The folds and savings here are hypothetical."),
-    skipped.map(({ reason, requests }) =>
-      html("p", "notice", html("b", {}, counted(requests, "request")), ` went upstream untouched, because ${reason}.`)),
+    skipped.map(({ reason, requests, failed, last_failure }) =>
+      html("p", "notice", html("b", {}, counted(requests, "request")), ` went upstream untouched, because ${reason}. `,
+        failed && html("b", "bad", `${exact(failed)} of these failed, the last with ${failureTitle(last_failure)}.`))),
   ];
 }
 
