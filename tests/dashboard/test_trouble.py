@@ -231,3 +231,14 @@ async def test_failures_of_requests_that_were_not_read_are_shown(start_proxy, pr
 
     assert notice.startswith("3 requests went upstream untouched")
     assert notice.endswith("2 of these failed, the last with 401 Key refused.")
+
+
+async def test_a_row_that_fits_again_says_why_it_is_listed_as_over_budget(start_proxy, browse):
+    proxy = await start_proxy(budget=3000, strategy="structural")
+    await proxy.play(Conversation().reads(22))
+    over = sum(not report.fits for report in proxy.reports)
+    tab = await browse(address(proxy))
+
+    await tab.page.get_by_role("button", name="Over budget 1").click()
+
+    assert (await tab.rows())[0].endswith(f"Earlier: {over} over budget")

@@ -65,6 +65,9 @@ function fillRow(link, conversation, { isSelected, shadow, filter }) {
 function lastLine({ latest, counts, money, last_failure }, shadow, filter) {
   if (latest.failure) return html("b", "cut bad", failureTitle(latest.failure));
   if (last_failure && filter === "failed") return html("span", "cut bad", `Earlier: ${failureTitle(last_failure)}`);
+  if (latest.fits && counts.over_budget && filter === "over") {
+    return html("span", "cut bad", `Earlier: ${exact(counts.over_budget)} ${shadow ? "would not fit" : "over budget"}`);
+  }
   const net = !shadow && money.savings?.net;
   const aside = counts.failed ? html("span", "bad", `${exact(counts.failed)} failed`)
     : latest.client_left ? html("span", "muted", "client hung up")
