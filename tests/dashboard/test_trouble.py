@@ -242,3 +242,20 @@ async def test_a_row_that_fits_again_says_why_it_is_listed_as_over_budget(start_
     await tab.page.get_by_role("button", name="Over budget 1").click()
 
     assert (await tab.rows())[0].endswith(f"Earlier: {over} over budget")
+
+
+async def test_a_forgotten_conversation_is_marked_in_its_held_row_and_below_the_list(start_proxy, browse, monkeypatch):
+    monkeypatch.setattr("turnfold.dashboard.stats.MAX_CONVERSATIONS", 2)
+    proxy = await start_proxy(budget=8000)
+    await send_tasks(proxy, [1, 2])
+    tab = await browse(address(proxy))
+    await tab.page.locator("#rows a").last.click()
+    await tab.shows(proxy.reports[0].conversation[:8], "#heading")
+    assert "gone" not in await tab.words()
+
+    await send_tasks(proxy, [3])
+    await tab.counts(3)
+
+    assert [row.endswith("gone") for row in await tab.rows()] == [False, True]
+    assert await tab.page.locator("#rows [aria-current]").count() == 0
+    assert "Older conversations are gone. The totals still count them." in await tab.words("#list")

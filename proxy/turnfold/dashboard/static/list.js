@@ -23,9 +23,12 @@ function drawRows(list, { conversations, selected, shadow }, view) {
   const order = view.isFresh ? wanted : steadyOrder(list, wanted);
   view.isFresh = false;
 
-  for (const id of order.filter((id) => known.has(id))) {
+  for (const id of order) {
     if (!rows.has(id)) rows.set(id, html("li", { "data-id": id }, html("a", { href: `#${id}` })));
-    fillRow(rows.get(id).firstChild, known.get(id), { isSelected: id === selected?.id, shadow, filter: view.filter });
+    const link = rows.get(id).firstChild;
+    link.ariaCurrent = id === selected?.id ? "true" : null;
+    if (known.has(id)) fillRow(link, known.get(id), shadow, view.filter);
+    else markGone(link);
   }
   if (String(order) === String(shownIds(list))) return;
   const focused = list.querySelector(":focus");
@@ -47,11 +50,10 @@ function steadyOrder(list, wanted) {
   return order;
 }
 
-function fillRow(link, conversation, { isSelected, shadow, filter }) {
+function fillRow(link, conversation, shadow, filter) {
   const { model, run, latest, counts } = conversation;
   const folds = shadow ? `would fold ${exact(counts.folds)}×` : counted(counts.folds, "fold");
   link.className = latest.failure || !latest.fits ? "troubled" : "";
-  link.ariaCurrent = isSelected ? "true" : null;
   link.replaceChildren(
     html("span", "line",
       html("b", "cut name", model || "no model"),
@@ -59,6 +61,12 @@ function fillRow(link, conversation, { isSelected, shadow, filter }) {
     html("span", "line muted", html("code", {}, shortId(conversation)), `round ${latest.round} · ${folds}`),
     windowBar(latest.window, latest.budget),
     html("span", "line", lastLine(conversation, shadow, filter)));
+}
+
+/** A row that is held in its place can outlast its conversation. */
+function markGone(link) {
+  link.className = "gone";
+  link.lastChild.replaceChildren("gone");
 }
 
 /** The most pressing thing to know of a conversation. It takes one line, so that every row keeps its height. */

@@ -59,6 +59,8 @@ function drawList() {
   const buttons = (...inputs) => filterButtons(...inputs, (filter) => changeList({ filter }));
   show("filters", buttons, sizes, listView.filter, data.shadow);
   drawRows(byId("rows"), data, listView);
+  const listed = data.conversations.reduce((sum, { counts }) => sum + counts.requests, 0);
+  byId("forgotten").hidden = listed === data.totals.counts.requests;
 }
 
 function changeList(change) {
