@@ -128,7 +128,7 @@ async def test_across_a_restart_the_page_goes_stale_and_its_conversation_is_gone
     await tab.page.locator("#folds").scroll_into_view_if_needed()
 
     await first.stop()
-    await tab.shows("These figures are stale")
+    await tab.shows("No answer from the proxy. These figures are stale")
     assert (await tab.page.locator("#status").bounding_box())["y"] == 0 < await tab.page.evaluate("scrollY")
     assert await tab.page.locator("main").evaluate("main => getComputedStyle(main).opacity < 1")
 
@@ -259,3 +259,13 @@ async def test_a_forgotten_conversation_is_marked_in_its_held_row_and_below_the_
     assert [row.endswith("gone") for row in await tab.rows()] == [False, True]
     assert await tab.page.locator("#rows [aria-current]").count() == 0
     assert "Older conversations are gone. The totals still count them." in await tab.words("#list")
+
+
+@pytest.mark.parametrize(("status", "words"), [(401, "Check the admin token"), (502, "answered with status 502")])
+async def test_an_answer_without_figures_is_not_called_no_answer(start_proxy, browse, status, words):
+    tab = await browse(address(await start_proxy()))
+
+    await tab.page.route("**/data.json*", lambda route: route.fulfill(status=status))
+
+    await tab.shows("These figures are stale")
+    assert words in await tab.words("#status")

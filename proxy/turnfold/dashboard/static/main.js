@@ -80,14 +80,17 @@ function drawSelected() {
   show("chart", drawChart, selected.points, Math.max(byId("chart").clientWidth, 200), chartView.zoomed, shadow);
 }
 
-function drawStatus(isLive) {
+/** `problem` says why the last poll brought no figures, if it did not. */
+function drawStatus(problem) {
+  const isLive = !problem;
   const stale = data ? `These figures are stale, from ${clock(heardAt)}. ` : "";
-  const text = isLive ? `Live · since ${clock(data.since)}` : `No answer from the proxy. ${stale}Trying again…`;
+  const text = isLive ? `Live · since ${clock(data.since)}` : `${problem} ${stale}Trying again…`;
   show("status", () => html("span", isLive ? "key live" : "", text), text);
   document.body.classList.toggle("stale", !isLive);
   document.title = isLive ? "turnfold" : "turnfold (stale)";
 }
 
+/** Returns the `figures`, or the `problem` with an answer that has none. */
 async function fetchData() {
   // From `origin`, because fetch refuses an address with a password in it, and the page's own may have one.
   const url = new URL("data.json", location.origin + location.pathname);
@@ -96,19 +99,20 @@ async function fetchData() {
   url.searchParams.set("conversation", data?.hash === location.hash && shown ? shown : askedId());
   const { hash } = location;
   const response = await fetch(url, { signal: AbortSignal.timeout(PATIENCE_MS) });
-  if (!response.ok) throw new Error(`status ${response.status}`);
-  return { ...(await response.json()), hash };
+  if ([401, 403].includes(response.status)) return { problem: "Access was refused. Check the admin token, and reload." };
+  if (!response.ok) return { problem: `The proxy or a gateway answered with status ${response.status}.` };
+  return { figures: { ...(await response.json()), hash } };
 }
 
 async function poll() {
   clearTimeout(timer);
   const number = ++polls;
-  const fetched = await fetchData().catch(() => null);
+  const { figures, problem } = await fetchData().catch(() => ({ problem: "No answer from the proxy." }));
   if (number !== polls) return;
   if (!document.hidden) timer = setTimeout(poll, POLL_MS);
-  if (fetched) [data, heardAt] = [fetched, Date.now() / 1000];
-  drawStatus(Boolean(fetched));
-  if (fetched) draw();
+  if (figures) [data, heardAt] = [figures, Date.now() / 1000];
+  drawStatus(problem);
+  if (figures) draw();
 }
 
 addEventListener("hashchange", () => {
