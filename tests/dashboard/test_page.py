@@ -153,3 +153,15 @@ async def test_rounded_prices_add_up_and_a_zero_has_no_sign(start_proxy, browse,
     await tab.shows("List price with it")
     assert f"Saved, estimated {tile} without turnfold." in await tab.words("#saved")
     assert prices in await tab.words("#money")
+
+
+async def test_the_command_below_the_folds_stays_selected_while_the_conversation_goes_on(start_proxy, browse):
+    proxy, conversation = await start_proxy(budget=6000), Conversation().reads(12)
+    await proxy.send(conversation.request())
+    tab = await browse(f"{proxy.origin}/turnfold/")
+    await tab.page.locator("#folds code").select_text()
+
+    await proxy.send(conversation.reads(1).request())
+    await tab.counts(2)
+
+    assert await tab.page.evaluate("String(getSelection())") == f"turnfold show {proxy.report.conversation[:8]}"

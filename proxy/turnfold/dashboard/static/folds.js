@@ -16,14 +16,13 @@ const PASSES = {
 };
 const PAST = { replace: "Replaced", remove: "Removed", drop: "Dropped", shorten: "Shortened", keep: "Kept" };
 
-function folds(cards, conversation, { shadow, sample }) {
-  const { counts, latest } = conversation;
+function folds(cards, { id, total, whyNone }, { shadow, sample }) {
   const title = html("h2", {}, shadow ? "Folds it would make " : "Folds ",
-    html("span", "muted", cards.length < counts.folds ? `newest ${cards.length} of ${exact(counts.folds)}` : exact(counts.folds)));
-  if (!cards.length) return [title, html("p", "muted", whyNoFold(latest))];
+    html("span", "muted", cards.length < total ? `newest ${cards.length} of ${exact(total)}` : exact(total)));
+  if (!cards.length) return [title, html("p", "muted", whyNone)];
   const hint = !shadow && html("p", "muted small", "To read what the model got: ",
     sample ? html("code", {}, "turnfold demo --show-fold")
-      : [html("code", {}, `turnfold show ${shortId(conversation)}`), ". With serve, that needs --allow-show."]);
+      : [html("code", {}, `turnfold show ${id}`), ". With serve, that needs --allow-show."]);
   return [title, cards.map((card) => fold(card, shadow)), hint];
 }
 

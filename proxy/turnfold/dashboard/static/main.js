@@ -76,7 +76,9 @@ function drawSelected() {
   show("heading", heading, conversation, selected.points.length);
   show("trouble", trouble, conversation, selected.failures, selected.blocked_by, shadow);
   show("breakdown", breakdown, conversation, shadow);
-  show("folds", folds, selected.folds, conversation, { shadow, sample });
+  // Not the whole conversation: a redraw at each request would swallow clicks, and drop the text that is selected.
+  const about = { id: shortId(conversation), total: conversation.counts.folds, whyNone: whyNoFold(conversation.latest) };
+  show("folds", folds, selected.folds, about, { shadow, sample });
   show("chart", drawChart, selected.points, Math.max(byId("chart").clientWidth, 200), chartView.zoomed, shadow);
 }
 
