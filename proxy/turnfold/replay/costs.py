@@ -58,7 +58,7 @@ class Costs:
         if not self._has_summary:
             self._has_summary = True
             self._summaries += 1
-            self._bills[model].add(Twins(0, proxied=_summary_call(self._last[1])))
+            self._bills[model].add(Twins(0, proxied=_assumed_summary(self._last[1])))
 
     def add_fold(self, model: str, *, with_summary: bool) -> None:
         """Count a fold that comes with the next request."""
@@ -71,7 +71,7 @@ class Costs:
         """Count a compaction by the agent. The recording goes on from it, so both sides pay for it."""
         self._own_compactions += 1
         self._has_summary = False
-        self._bills[model].add(Twins(0, *map(_summary_call, self._last)))
+        self._bills[model].add(Twins(0, *map(_assumed_summary, self._last)))
 
     def totals(self) -> Totals:
         bills = self._bills.values()
@@ -97,6 +97,9 @@ def _call(prompt: Prompt, output: int) -> Calls:
     return (BilledTokens(read=prompt.tokens - prompt.fresh, written=prompt.fresh, output=output),)
 
 
-def _summary_call(last: Prompt) -> Calls:
-    """Return a call that sends the last prompt once more, from the cache, and gets a summary."""
+def _assumed_summary(last: Prompt) -> Calls:
+    """Return a call that sends the last prompt once more, from the cache, and gets a summary.
+
+    The dashboard models this call on a provider's usage. A replay has none, so it takes fixed terms.
+    """
     return _call(Prompt(last.tokens), SUMMARY_TOKENS)
