@@ -1,7 +1,6 @@
 """The steps of a history: each result, joined to the call that it answers."""
 
 import re
-from collections import defaultdict, deque
 from collections.abc import Iterator
 from operator import attrgetter
 
@@ -131,26 +130,23 @@ def _native_steps(history: Transcript, tools: ToolKinds) -> Iterator[ToolStep]:
     """Ids repeat in some clients, so a result belongs to the nearest turn with its id."""
     patterns = patterns_by_message(history)
     starts = set(history.starts)
-    waiting: dict[str, deque[Part]] = defaultdict(deque)
+    waiting: dict[str, list[Part]] = {}
     called_in: dict[str, int] = {}
     turn = 0
     for index, message in enumerate(history.messages):
         turn += index in starts
         for position, part in enumerate(message.parts):
-            if part.kind == "call":
-                if called_in.get(part.call_id, turn) != turn:
-                    waiting[part.call_id].clear()
-                called_in[part.call_id] = turn
+            if part.kind == "call" and called_in.get(part.call_id) == turn:
                 waiting[part.call_id].append(part)
+            elif part.kind == "call":
+                waiting[part.call_id], called_in[part.call_id] = [part], turn
             elif part.kind == "result":
-                calls = waiting[part.call_id]
+                calls = waiting.get(part.call_id)
                 call = tool_call_of(_take_call(calls, part), tools) if calls else _missing_call(part)
-                if not calls:
-                    del waiting[part.call_id]
                 yield ToolStep(call, part, (index, position), turn, patterns[index])
 
 
-def _take_call(calls: deque[Part], result: Part) -> Part:
+def _take_call(calls: list[Part], result: Part) -> Part:
     """Remove and return the call that a result answers: the one with its id, or of its tool, or else the first."""
     if len(calls) == 1:
         return calls.pop()

@@ -55,7 +55,8 @@ class Index:
 
     def extend(self, history: Transcript, end: int, tools: ToolKinds) -> None:
         added = passages_of(history, range(self.end, end), tools, len(self.passages))
-        rows = ((passage.number, searchable(f"{passage.text} {passage.source.about}")) for passage in added)
+        headings = {source: searchable(source.about) for source in {passage.source for passage in added}}
+        rows = ((passage.number, f"{searchable(passage.text)} {headings[passage.source]}") for passage in added)
         with self._database:
             self._database.executemany(_INSERT, rows)
         self.passages += added
@@ -94,22 +95,30 @@ class IndexCache:
     def borrow(self, history: Transcript, end: int) -> Iterator[Index]:
         """Lend the index of the messages before `end`. Another thread that wants the same one waits for it."""
         # The preamble bears on who is taken to have written a turn.
-        keys = [b"", *running_digests(history, range(end), str(history.preamble).encode())]
+        seed = str(history.preamble).encode()
+        key = digest_of(history, range(end), seed)
         with self._lock:
-            in_use = self._in_use.setdefault(keys[-1], Lock())
+            in_use = self._in_use.setdefault(key, Lock())
         with in_use:
-            index = self._take_longest(keys)
+            index = self._take([key]) or self._take([*running_digests(history, range(end), seed)]) or Index()
             if index.end < end:
                 index.extend(history, end, self._tools)
             yield index
             if index.footprint <= CACHE_BYTES:
                 with self._lock:
-                    self._indexes[keys[-1]] = index
+                    self._indexes[key] = index
 
-    def _take_longest(self, keys: Sequence[bytes]) -> Index:
+    def _take(self, keys: Sequence[bytes]) -> Index | None:
+        """Take out the index under the last of the keys that has one."""
         with self._lock:
-            longest = next((key for key in reversed(keys) if key in self._indexes), None)
-            return Index() if longest is None else self._indexes.pop(longest)
+            found = next((key for key in reversed(keys) if key in self._indexes), None)
+            return self._indexes.pop(found) if found else None
+
+
+def digest_of(history: Transcript, indices: range, seed: bytes = b"") -> bytes:
+    """Return the last of the `running_digests`."""
+    messages = history.messages[indices.start : indices.stop]
+    return hashlib.sha256(b"".join([seed, *[message.digest for message in messages]])).digest()
 
 
 def running_digests(history: Transcript, indices: range, seed: bytes = b"") -> Iterator[bytes]:

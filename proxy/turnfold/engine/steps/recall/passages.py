@@ -118,7 +118,10 @@ def _split(source: Source) -> Iterator[tuple[int, int]]:
 
 def _break_after(text: str, start: int) -> int:
     for marks in BREAKS:
-        found, mark = max((text.rfind(mark, start + MIN_CHARS, start + MAX_CHARS), mark) for mark in marks)
-        if found >= 0:
-            return found + len(mark)
+        end = 0
+        for mark in marks:
+            if (found := text.rfind(mark, start + MIN_CHARS, start + MAX_CHARS)) >= 0:
+                end = max(end, found + len(mark))
+        if end:
+            return end
     return start + MAX_CHARS

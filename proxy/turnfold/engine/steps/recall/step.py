@@ -1,6 +1,5 @@
 """The request step: which messages get passages, and what is remembered of that."""
 
-import hashlib
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -16,7 +15,7 @@ from turnfold.engine.ledger.later_changes import LaterChanges
 from turnfold.engine.points import FoldPoint
 from turnfold.engine.steps.base import NO_EDITS, RequestStep
 from turnfold.engine.steps.recall import quoting, selection
-from turnfold.engine.steps.recall.index import IndexCache, running_digests
+from turnfold.engine.steps.recall.index import IndexCache, digest_of, running_digests
 from turnfold.engine.steps.recall.passages import Passage
 from turnfold.engine.steps.recall.reserve import reserve, room_for
 from turnfold.engine.steps.recall.terms import query_terms
@@ -190,6 +189,5 @@ def _queries(history: Transcript, indices: Sequence[int]) -> dict[int, list[str]
 
 
 def _digest(history: Transcript, point: FoldPoint, index: int) -> bytes:
-    """Return the last of the `running_digests` from the fold's newest turn to a message."""
-    messages = history.messages[_newest_turn(history, point) : index + 1]
-    return hashlib.sha256(b"".join([message.digest for message in messages])).digest()
+    """Return the digest of the messages from the fold's newest turn to the one at `index`."""
+    return digest_of(history, range(_newest_turn(history, point), index + 1))

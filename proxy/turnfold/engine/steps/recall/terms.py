@@ -1,6 +1,7 @@
 """Turns text into the words that the index holds and that a query asks for."""
 
 import re
+from functools import lru_cache
 from itertools import pairwise
 
 from turnfold.engine import truncate
@@ -37,7 +38,7 @@ def searchable(text: str) -> str:
     if not text.isascii():
         text = _UNSPACED.sub(_pairs, text.encode(errors="replace").decode())
     identifiers = _CAMEL_CASE.findall(f" {text}".encode("ascii", "replace").translate(_WORDS_ONLY))
-    return text + _HUMP.sub(" ", b"".join(identifiers).decode())
+    return "".join([text, *map(_in_parts, identifiers)])
 
 
 def query_terms(words: str) -> list[str]:
@@ -47,6 +48,11 @@ def query_terms(words: str) -> list[str]:
     terms = [term for term in dict.fromkeys(_WORD.findall(searchable(words).lower())) if term not in STOP_WORDS]
     is_question = words.rstrip().endswith(("?", "？"))
     return terms[:MAX_QUERY_TERMS] if is_question or len(terms) >= MIN_QUERY_TERMS else []
+
+
+@lru_cache(maxsize=2048)
+def _in_parts(identifier: bytes) -> str:
+    return _HUMP.sub(" ", identifier.decode())
 
 
 def _pairs(run: re.Match[str]) -> str:

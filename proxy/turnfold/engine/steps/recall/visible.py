@@ -1,5 +1,7 @@
 """Tells which passages the model can read without recall."""
 
+from functools import cache
+
 from turnfold.engine.steps.recall.passages import Passage
 from turnfold.transcript import Edits, Transcript
 
@@ -12,6 +14,9 @@ class Visible:
         self._fold = fold
         self._end = 0
         self._lines: set[str] = set()
+        # A passage may begin or end within a line, and finding that takes a search of the whole ledger.
+        self._is_in_ledger = cache(fold.ledger.__contains__)
+        self.add(fold.ledger)
 
     def add(self, text: str) -> None:
         self._lines.update(map(str.strip, text.split("\n")))
@@ -25,8 +30,8 @@ class Visible:
         self._end = end
 
     def shows(self, passage: Passage) -> bool:
-        """Whether the model can read a passage. This searches the whole ledger, so ask it last."""
+        """Whether the model can read a passage."""
         place, fold = passage.source.place, self._fold
         if place[0] not in fold.removed and place not in fold.texts:
             return True
-        return all(line in self._lines or line in fold.ledger for line in passage.lines)
+        return all(self._is_in_ledger(line) for line in passage.lines if line not in self._lines)
