@@ -83,6 +83,8 @@ class Message(Struct, frozen=True, eq=False):
     """Equal for messages that differ only in ways without meaning, such as cache marks."""
     text_digest: bytes = b""
     """The same, but blind to what its media show."""
+    id_digest: bytes = b""
+    """The same, but blind to the text of its results. Empty unless each has an `optional_id` that no other run has."""
     ending: int = 0
     """A hash of its last part, unless that is reasoning. It stays the same when a client drops older reasoning."""
     raw: bytes = b""

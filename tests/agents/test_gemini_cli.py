@@ -10,6 +10,7 @@ from tests.support.gemini import call, response, turn
 from tests.support.summaries import agent_requests, numbering, summary_calls, summary_in
 
 CONTEXT = "<session_context>\nThis is the Gemini CLI. We are setting up the context for our chat.\n</session_context>"
+OWN_IDS = "read_file_1776180686398_{}"
 RULE = "Never push on a Friday."
 STEERING = "User steering update:\n<user_input>\n{}\n</user_input>\nInternal instruction: Re-evaluate the active plan."
 
@@ -129,14 +130,14 @@ def test_tasks_of_its_tracker_are_a_plan():
     assert folded(conversation).quoted("plan") == ["a1b2c3. [closed] Rename\nd4e5f6. [open] Test"]
 
 
-def history(rounds, opening):
+def history(rounds, opening, ids=OWN_IDS):
     """As it is sent once it is long: every result but the newest three has been shortened."""
     contents = [turn("user", opening, "Review the modules.")]
     for number in range(rounds):
         text = source(f"m{number}", 40 if number >= rounds - 3 else 25)
         contents += [
-            turn("model", call("read_file", {"file_path": f"m{number}.py"}, id=f"read_{number}")),
-            turn("user", response("read_file", text, id=f"read_{number}")),
+            turn("model", call("read_file", {"file_path": f"m{number}.py"}, id=ids.format(number))),
+            turn("user", response("read_file", text, id=ids.format(number))),
         ]
     return {"contents": contents}
 
@@ -154,12 +155,22 @@ async def test_fold_and_its_summary_outlast_the_shortening_of_old_results(start_
     assert summary_in(provider.last)
 
 
-@pytest.mark.parametrize(("opening", "fold_is"), [(CONTEXT, "reused"), ("Another client.", "new")])
-async def test_only_its_results_are_known_by_their_ids(start_proxy, opening, fold_is):
-    proxy, request = await start_proxy(budget=6000, calibrate=False), history(30, opening)
+@pytest.mark.parametrize(
+    ("opening", "ids", "fold_is"),
+    [
+        (CONTEXT, OWN_IDS, "reused"),
+        (CONTEXT, "read_file__x7k2m9q{}", "reused"),
+        (CONTEXT, "{}", "new"),
+        (CONTEXT, "call_{}", "new"),
+        (CONTEXT, "read_file__functions.read_file:{}", "new"),
+        ("Another client.", OWN_IDS, "new"),
+    ],
+)
+async def test_only_its_results_are_known_by_ids_that_no_other_run_has(start_proxy, opening, ids, fold_is):
+    proxy, request = await start_proxy(budget=6000, calibrate=False), history(30, opening, ids)
     await proxy.send(request, "gemini")
 
-    request["contents"][2] = turn("user", response("read_file", "Something else.", id="read_0"))
+    request["contents"][2] = turn("user", response("read_file", "Something else.", id=ids.format(0)))
     await proxy.send(request, "gemini")
 
     assert proxy.report.fold == fold_is

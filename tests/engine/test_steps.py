@@ -37,6 +37,28 @@ async def test_what_a_step_adds_counts_towards_the_budget_and_stays(start_proxy,
     assert len(breaks(provider.requests)) == len(proxy.new_folds)
 
 
+async def test_growth_that_is_slow_is_not_found_on_the_event_loop(start_proxy, monkeypatch):
+    threads = []
+
+    class Slow(AddNote):
+        def growth_is_slow(self, history, point):
+            return True
+
+        def growth(self, history, point, end):
+            threads.append(threading.current_thread())
+            return 0
+
+    monkeypatch.setattr(steps, "STEPS", [Slow])
+    proxy, conversation = await start_proxy(budget=3000, calibrate=False), Conversation().reads(20, lines=15)
+    await proxy.send(conversation.request())
+    threads.clear()
+
+    await proxy.send(conversation.reads(1, lines=1).request())
+
+    assert proxy.report.fold == "reused"
+    assert [thread is threading.current_thread() for thread in threads] == [False]
+
+
 async def test_no_request_waits_for_a_step_that_is_still_preparing(start_proxy, monkeypatch):
     begun, may_end = threading.Event(), threading.Event()
 

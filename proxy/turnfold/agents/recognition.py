@@ -9,6 +9,7 @@ from turnfold.agents.profiles.base import Profile
 from turnfold.transcript import Part, Transcript, memoized
 
 _TEXT_SIGNATURES = {profile: re.compile(profile.signature_text) for profile in PROFILES if profile.signature_text}
+_SHORTENING_OPENINGS = tuple(filter(None, [profile.shortens_results_after for profile in PROFILES]))
 _BY_TOOL = {
     tool: [profile for profile in PROFILES if tool in profile.signature_calls]
     for signer in PROFILES
@@ -33,6 +34,12 @@ def patterns_by_message(history: Transcript) -> list[Patterns]:
                 patterns = patterns_for(recognized)
         by_message.append(patterns)
     return by_message
+
+
+def shortens_results(history: Transcript) -> bool:
+    """Whether the client shortens old results in place as it goes."""
+    parts = history.messages[0].parts if history.messages else ()
+    return bool(parts) and parts[0].text.startswith(_SHORTENING_OPENINGS)
 
 
 @memoized

@@ -6,10 +6,9 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnfold.agents.results.backrefs import holds_note
 from turnfold.transcript import Message, Part
 
-MESSAGE_BYTES = 410
+MESSAGE_BYTES = 420
 """The memory that one message takes in an outline."""
 
 Read = Callable[[Sequence[bytes]], list[Message]]
@@ -27,7 +26,7 @@ class Outline(Struct, frozen=True):
 
     def extended(self, messages: Sequence[Message]) -> "Outline":
         return Outline(
-            [*self.messages, *map(_outlined, messages)],
+            [*self.messages, *[replace(message, raw=b"", parts=()) for message in messages]],
             [*self.lengths, *[len(message.raw) for message in messages]],
         )
 
@@ -39,11 +38,6 @@ class Outline(Struct, frozen=True):
             messages.append(replace(message, raw=raw, parts=_UnreadParts(raw, read)))
             start += length + gap
         return messages
-
-
-def _outlined(message: Message) -> Message:
-    has_text = message.may_hold_text and any(part.kind == "text" for part in message.parts)
-    return replace(message, raw=b"", parts=(), may_hold_note=holds_note(message), may_hold_text=has_text)
 
 
 class _UnreadParts(Sequence[Part]):

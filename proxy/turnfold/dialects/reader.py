@@ -18,6 +18,7 @@ from cachetools import RRCache
 from msgspec import Struct
 from msgspec.structs import replace
 
+from turnfold.agents.results.backrefs import may_be_note
 from turnfold.dialects import rawjson
 from turnfold.dialects.base import Dialect, Fields, Offer, Wrapper
 from turnfold.dialects.content import CACHE_MARKS, value_at
@@ -37,6 +38,8 @@ CACHE_BYTES = 128 * 2**20
 
 _NAME = re.compile(rb'"([\w.:/-]{1,128})"(?!\s*:)')
 _SIGNED_QUERY = re.compile(r'\?[^"?]*?\b(?i:sig|sign|signature)=[^"?]*')
+_COUNTER = re.compile(r"(?:\D{0,200}[_:.-])?\d{1,6}(?:[_-]\d{1,6})?")
+"""An id such as `call_7`, which a server gives out again in each conversation."""
 
 Counted = TypeVar("Counted", bound=Message)
 
@@ -299,28 +302,36 @@ class Reader:
         """Return the message with its sizes, its digest and its bytes. The digest is part of the store's keys."""
         if len(message.parts) > MAX_PARTS:
             raise HttpError(413, "too_many_parts", f"a message has more than {MAX_PARTS:,} parts")
-        parts = tuple([replace(part, tokens=self._counter.cost(part)) for part in message.parts])
+        parts, kinds = [], []
+        tokens = {"reasoning": 0, "media": 0}
+        non_latin = 0
         digest = hashlib.sha256(message.role.encode())
-        for part in parts:
+        for part in message.parts:
+            cost = self._counter.cost(part)
+            parts.append(replace(part, tokens=cost))
+            kinds.append(part.kind)
+            tokens[part.kind] = tokens.get(part.kind, 0) + cost
+            non_latin += cost if is_non_latin(part.text) else 0
             label = (part.kind, part.name, part.call_id, part.failed, len(part.text))
             digest.update(f"{label!r}{part.text}".encode(errors="surrogatepass"))
         text_digest = digest.digest()[:DIGEST_BYTES]
         # Templates put something between the texts of a message, and frame each result on its own.
-        kinds = [part.kind for part in parts]
         framing = FRAMING * max(1, kinds.count("result")) + max(0, kinds.count("text") - 1)
         # Reasoning that is shown beside its ciphertext is a copy or a summary of that.
-        reasoning = sum([part.tokens for part in parts if part.kind == "reasoning"])
-        hidden = max(0, tokens_in_ciphertext(message.ciphertext) - reasoning)
+        reasoning = max(tokens.pop("reasoning"), tokens_in_ciphertext(message.ciphertext))
         return replace(
             message,
-            parts=parts,
-            tokens=framing + hidden + sum([part.tokens for part in parts]),
-            reasoning=reasoning + hidden,
-            media=sum([part.tokens for part in parts if part.kind == "media"]),
-            non_latin=sum([part.tokens for part in parts if is_non_latin(part.text)]),
+            parts=tuple(parts),
+            tokens=framing + reasoning + sum(tokens.values()),
+            reasoning=reasoning,
+            media=tokens["media"],
+            non_latin=non_latin,
             may_be_marked=self.dialect.may_hold_cache_mark(raw),
+            may_hold_note=any(map(may_be_note, parts)),
+            may_hold_text="text" in kinds,
             digest=text_digest,
             text_digest=text_digest,
+            id_digest=_id_digest(parts) if "result" in kinds else b"",
             ending=_hash_of(parts[-1]) if parts else 0,
             raw=raw,
         )
@@ -328,6 +339,15 @@ class Reader:
 
 def _hash_of(part: Part) -> int:
     return 0 if part.kind == "reasoning" else hash((part.call_id, part.optional_id, part.text))
+
+
+def _id_digest(parts: Sequence[Part]) -> bytes:
+    """Return `Message.id_digest`. It covers each part's place, which edits go by."""
+    for part in parts:
+        if part.kind == "result" and (not part.optional_id or _COUNTER.fullmatch(part.optional_id)):
+            return b""
+    named = ascii([part.text if part.kind == "text" else part.optional_id for part in parts])
+    return hashlib.sha256(named.encode()).digest()[:DIGEST_BYTES]
 
 
 def _digest_with_media(text_digest: bytes, entry: Any, paths: Sequence[JsonPath]) -> bytes:

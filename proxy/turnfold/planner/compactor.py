@@ -109,6 +109,9 @@ class Compactor:
             log.warning("a request step failed", exc_info=exc)
             return messages, Edits()
 
+    def growth_is_slow(self, request: Request, point: FoldPoint) -> bool:
+        return self._steps.growth_is_slow(request.history, point)
+
     def outgoing_is_slow(self, request: Request, result: FoldResult) -> bool:
         return self._steps.is_slow(request.history, result.record.point, result.edits)
 

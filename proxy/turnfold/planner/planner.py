@@ -102,7 +102,9 @@ class Outgoing(Struct, frozen=True):
 
     def unchanged(self) -> "Outgoing":
         """Return the request as it came."""
-        return replace(self, messages=self.request.history.messages, result=None, with_other_tools=None)
+        return replace(
+            self, messages=self.request.history.messages, result=None, with_other_tools=None, is_edited=False
+        )
 
     def body(self) -> bytes:
         if not self.is_changed:
@@ -184,9 +186,10 @@ class FoldPlanner:
         if not self._job.has_folded and self._fits_with(None):
             return None
         fold = yield from self._look_up(self._recent_ends(), thorough=False)
-        if not (fold and self._fits_with(fold)):
-            fold = yield from self._look_up(self._history.request_ends, thorough=True)
-        if self._fits_with(fold) or (yield from self._puts_off_fold(fold)):
+        if fold and (yield from self._still_fits_with(fold)):
+            return fold
+        fold = yield from self._look_up(self._history.request_ends, thorough=True)
+        if (yield from self._still_fits_with(fold)) or (yield from self._puts_off_fold(fold)):
             return fold
         # A new fold breaks the prompt cache anyway, so the tools may change with it.
         yield from self._size_offer(self._own_basis)
@@ -196,6 +199,11 @@ class FoldPlanner:
         if not self._summaries or self._job.after_overflow:
             return False
         return (yield from self._summaries.puts_off_fold(self._point_of(last)))
+
+    def _still_fits_with(self, fold: _Stored | None) -> Plan[bool]:
+        fits = partial(self._fits_with, fold)
+        is_slow = fold and self._compactor.growth_is_slow(self._request, fold.record.point)
+        return (yield Compute(fits)) if is_slow else fits()
 
     def _fits_with(self, fold: _Stored | None) -> bool:
         """Whether the request can go out with this fold, and needs no further one."""

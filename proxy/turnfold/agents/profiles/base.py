@@ -194,6 +194,8 @@ class Profile(Struct, frozen=True, eq=False, kw_only=True):
     """Calls that give the agent away: a tool's exact name, and one of its arguments or "" for any."""
     signature_text: str = ""
     """A regular expression for its actions, if it writes them as text."""
+    shortens_results_after: str = ""
+    """The start of its first turn, if it shortens old results in place as it goes."""
 
     tools: dict[ToolKind, str] = {}
     """Names, with blanks between them. Letter case, underscores and an MCP server's prefix make no difference."""

@@ -2,9 +2,6 @@
 
 from turnfold.agents.profiles.base import ArgumentNames, Dispatcher, Profile, Wordings
 
-OPENING = "<session_context>\nThis is the Gemini CLI."
-"""Starts its first turn. It shortens old results in place as it goes, and never repeats a call's id."""
-
 _UNTRUSTED = r'<untrusted_context(?: source="[\w-]{1,100}")?>'
 _MASKED = "<tool_output_masked>"
 _MASK_END = r"\n\nOutput too large\. Full output available at: .*\n</tool_output_masked>"
@@ -15,6 +12,7 @@ _TRAILER_LINE = r"(?:Error: \(none\)|Exit Code: |Signal: |Background PIDs: |Proc
 PROFILE = Profile(
     name="Gemini CLI",
     signature_calls={"run_shell_command": "command", "replace": "instruction", "list_directory": "dir_path"},
+    shortens_results_after="<session_context>\nThis is the Gemini CLI.",
     tools={
         "read": "read_many_files",
         "search": "grep_search search_file_content",

@@ -10,7 +10,7 @@ from turnfold.agents.profiles import ALL_PROFILES
 from turnfold.agents.profiles.common import SYSTEM_REMINDER
 from turnfold.agents.results.files import FileLog
 from turnfold.agents.tool_steps import ToolStep, steps_of
-from turnfold.transcript import Message, Part, Place, Transcript, memoized
+from turnfold.transcript import Part, Place, Transcript, memoized
 
 MAX_NOTE_CHARS, MAX_NOTE_LINES = 1000, 4
 GONE = Part("result", "[The content that this refers to was removed] Read the file again.", tokens=30)
@@ -28,17 +28,14 @@ class BackReference(Struct, frozen=True):
     """The tokens that it gains if the content takes its place."""
 
 
-@memoized
 def any_note(history: Transcript, start: int, end: int) -> bool:
     """Whether `messages[start:end]` may hold a note. This is far cheaper than `notes_of`."""
-    return any(map(holds_note, history.messages[start:end]))
+    return any(message.may_hold_note for message in history.messages[start:end])
 
 
-def holds_note(message: Message) -> bool:
-    """Whether a message holds what any client would mean as a note."""
-    if not message.may_hold_note:
-        return False
-    return any(_is_note(part, patterns_for(ALL_PROFILES)) for part in message.parts if part.kind == "result")
+def may_be_note(part: Part) -> bool:
+    """Whether a part is what any client would mean as a note."""
+    return _is_note(part, patterns_for(ALL_PROFILES))
 
 
 @memoized
@@ -80,12 +77,8 @@ def _points_back(step: ToolStep) -> bool:
 
 
 def _is_note(part: Part, patterns: Patterns) -> bool:
-    return part.kind == "result" and len(part.text) <= MAX_NOTE_CHARS and _reads_as_note(part, patterns)
-
-
-@memoized
-def _reads_as_note(result: Part, patterns: Patterns) -> bool:
-    return result.text.count("\n") < MAX_NOTE_LINES and bool(patterns.unchanged_note.match(result.text))
+    is_short = part.kind == "result" and len(part.text) <= MAX_NOTE_CHARS and part.text.count("\n") < MAX_NOTE_LINES
+    return is_short and bool(patterns.unchanged_note.match(part.text))
 
 
 @memoized

@@ -43,6 +43,9 @@ class RequestSteps:
     def growth(self, history: Transcript, point: FoldPoint, end: int) -> int:
         return sum([step.growth(history, point, end) for step in self._steps])
 
+    def growth_is_slow(self, history: Transcript, point: FoldPoint) -> bool:
+        return any(step.growth_is_slow(history, point) for step in self._steps)
+
     def edits_after(self, history: Transcript, point: FoldPoint, fold: Edits) -> Edits:
         edits = NO_EDITS
         for step in self._steps:

@@ -10,7 +10,7 @@ from cachetools import RRCache
 from msgspec.structs import replace
 
 from turnfold.agents.calls.tool_kinds import ToolKinds
-from turnfold.agents.results.backrefs import BackReference, any_note, holds_note, notes_of
+from turnfold.agents.results.backrefs import BackReference, any_note, notes_of
 from turnfold.engine.points import FoldPoint
 from turnfold.engine.steps.base import NO_EDITS, RequestStep
 from turnfold.tokens import TokenCounter
@@ -47,6 +47,9 @@ class RestoreBackReferences(RequestStep):
         notes = self._notes_between(history, point.end, end)
         return sum(note.growth for note in notes if note.source[0] < point.end)
 
+    def growth_is_slow(self, history: Transcript, point: FoldPoint) -> bool:
+        return any_note(history, point.end, len(history)) and self._look_up(history, point.end) is None
+
     def edits_after(self, history: Transcript, point: FoldPoint, fold: Edits) -> Edits:
         if not any_note(history, point.end, len(history)):
             return NO_EDITS
@@ -55,10 +58,13 @@ class RestoreBackReferences(RequestStep):
             self._known[point.end, _digest_to_last_note(history)] = notes
         return _restored(notes, fold)
 
-    def _notes_between(self, history: Transcript, start: int, end: int) -> Notes:
+    def _look_up(self, history: Transcript, start: int) -> Notes | None:
         key = start, _digest_to_last_note(history)
         with self._lock:
-            known = self._known.get(key)
+            return self._known.get(key)
+
+    def _notes_between(self, history: Transcript, start: int, end: int) -> Notes:
+        known = self._look_up(history, start)
         notes = notes_of(history, self.tools) if known is None else known
         first, last = (bisect_left(notes, index, key=lambda note: note.place[0]) for index in (start, end))
         return notes[first:last]
@@ -79,7 +85,7 @@ def _footprint(notes: Notes) -> int:
 @memoized
 def _digest_to_last_note(history: Transcript) -> bytes:
     messages = history.messages
-    last = next(index for index in reversed(range(len(messages))) if holds_note(messages[index]))
+    last = next(index for index in reversed(range(len(messages))) if messages[index].may_hold_note)
     return hashlib.sha256(b"".join([message.digest for message in messages[: last + 1]])).digest()
 
 

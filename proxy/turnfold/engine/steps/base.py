@@ -38,6 +38,10 @@ class RequestStep:
         """Return the most that `edits_after` adds to the request of `end` messages."""
         return 0
 
+    def growth_is_slow(self, history: Transcript, point: FoldPoint) -> bool:
+        """Whether the first call of `growth` on this history has more to do than an event loop can wait for."""
+        return False
+
     def edits_after(self, history: Transcript, point: FoldPoint, fold: Edits) -> Edits:
         """Return new texts and prefixes for the messages from the fold's newest round on. Each request gets them."""
         return NO_EDITS

@@ -24,7 +24,7 @@ from turnfold.engine.strategies.auto import Auto
 from turnfold.engine.strategy import Strategy
 from turnfold.engine.tail import JOIN_TOKENS
 from turnfold.tokens import TokenCounter
-from turnfold.transcript import Edits, Place, Transcript
+from turnfold.transcript import Edits, Place, Transcript, memoized
 
 CACHE_BYTES = 16 * 2**20
 ENTRY_BYTES = 2000
@@ -172,6 +172,7 @@ def _folded_end(history: Transcript, point: FoldPoint) -> int:
     return history.newest_round(_newest_turn(history, point) + 1)
 
 
+@memoized
 def _typed(history: Transcript, point: FoldPoint, end: int) -> list[int]:
     """Return the indices of the messages that may get passages."""
     messages = history.messages
