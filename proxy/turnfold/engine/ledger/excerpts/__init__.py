@@ -43,7 +43,7 @@ def excerpts(
     quotes = Quotes(changes, "\n".join([told, *kept_texts]), kept_sources, count)
     blocks = ranking.blocks()
     quotes.add_blocks(blocks, int((1 - NAMES_SHARE) * inside))
-    quotes.add_names(ranking.names(), inside)
+    quotes.add_names(ranking.names(quotes.seen_names), inside)
     quotes.add_blocks(blocks, inside)
     while body := quotes.text():
         text = markup.quoted("output", body, ABOUT)

@@ -37,7 +37,7 @@ class Quotes:
         self._visible = visible
         self._seen_lines = {line.strip().removeprefix("+").strip() for line in visible.splitlines()}
         self._seen_lines.update(*(source.text.bare for source in kept))
-        self._seen_names = set(names_in(visible))
+        self.seen_names = set(names_in(visible))
         self._unquotable: dict[Source, set[str]] = {}
         self._outdated_names: dict[Source, set[str]] = {}
         self._headings: set[str] = set()
@@ -55,18 +55,18 @@ class Quotes:
             quote = "\n".join([source.text.lines[number] for number in numbers])
             if self._take(_Choice(source, self._count(quote) + 2, lines=numbers), source.heading, room):
                 self._seen_lines.update([source.text.bare[number] for number in numbers])
-                self._seen_names.update(block.names if len(numbers) == len(block.lines) else names_in(quote))
+                self.seen_names.update(block.names if len(numbers) == len(block.lines) else names_in(quote))
             else:
                 misfits += 1
 
     def add_names(self, names: Iterable[tuple[Source, str]], room: int) -> None:
         """Take names in their order, until all choices together have `room` tokens."""
         for source, name in names:
-            if name in self._seen_names or name in self._names_gone_from(source):
+            if name in self.seen_names or name in self._names_gone_from(source):
                 continue
             if not self._take(_Choice(source, self._count(f" {name}"), name=name), source.short_name, room):
                 return
-            self._seen_names.update((name, *name.split(".")))
+            self.seen_names.update((name, *name.split(".")))
 
     def drop(self, tokens: int) -> None:
         """Take back the last choices, until they have freed this many tokens."""
@@ -84,7 +84,7 @@ class Quotes:
         self._tokens += tokens
         if is_new_heading:
             self._headings.add(heading)
-            self._seen_names.update(names_in(heading))
+            self.seen_names.update(names_in(heading))
         self._choices.append(choice)
         return True
 

@@ -8,8 +8,8 @@ holds names that the model has lately written. The figures were chosen on record
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator, Sequence, Set
+from itertools import chain, filterfalse
 from operator import itemgetter
 
 from turnfold.agents.paths import is_document
@@ -78,13 +78,13 @@ class Ranking:
         ranked.sort(key=itemgetter(0), reverse=True)
         return ((source, block) for _, source, block in ranked)
 
-    def names(self) -> Iterator[tuple[Source, str]]:
-        """Yield each name with the best source that has it, the best first."""
+    def names(self, seen: Set[str]) -> Iterator[tuple[Source, str]]:
+        """Yield each name that is not `seen`, with the best source that has it, the best first."""
         weights: dict[str, float] = {}
         homes: dict[str, Source] = {}
         for source, attention in self._attention.items():
             weight = attention * (OUTPUT_NAME_WEIGHT if source.kind == "output" else 1)
-            for name in source.text.names:
+            for name in filterfalse(seen.__contains__, source.text.names):
                 if name in weights:
                     weights[name] += weight
                 else:
