@@ -19,15 +19,17 @@ from turnfold.transcript import Transcript
 CACHE_BYTES = 32 * 2**20
 EMPTY_BYTES, PASSAGE_BYTES = 100_000, 1000
 """About what an index takes in memory."""
+ROWS_AT_ONCE = 100
+"""Other threads run during a statement. With one for each row, most of the time goes into taking turns."""
 MAX_MATCHES = 300
 MIN_RARE_TERMS = 2
 """A query weighs at least as much as so many of the rarest terms, so that a few common words match nothing well."""
 
 _CREATE = """CREATE VIRTUAL TABLE passages USING fts5(
     text, content='', tokenize="porter unicode61 remove_diacritics 2 categories 'L* N* M*'")"""
-_INSERT = "INSERT INTO passages(rowid, text) VALUES (?, ?)"
+_INSERT = "INSERT INTO passages(text) VALUES "
 _COUNT = "SELECT count(*) FROM passages WHERE passages MATCH ?"
-_SEARCH = """SELECT rowid, -bm25(passages) AS score FROM passages WHERE passages MATCH ?
+_SEARCH = """SELECT rowid - 1, -bm25(passages) AS score FROM passages WHERE passages MATCH ?
     ORDER BY score DESC, rowid DESC LIMIT ?"""
 
 
@@ -45,7 +47,7 @@ class Index:
     def __init__(self) -> None:
         self.end = 0
         self.passages: list[Passage] = []
-        self._database = sqlite3.connect(":memory:", check_same_thread=False)
+        self._database = sqlite3.connect(":memory:", check_same_thread=False, cached_statements=2)
         weakref.finalize(self, self._database.close)
         self._database.execute(_CREATE)
 
@@ -56,9 +58,10 @@ class Index:
     def extend(self, history: Transcript, end: int, tools: ToolKinds) -> None:
         added = passages_of(history, range(self.end, end), tools, len(self.passages))
         headings = {source: searchable(source.about) for source in {passage.source for passage in added}}
-        rows = ((passage.number, f"{searchable(passage.text)} {headings[passage.source]}") for passage in added)
         with self._database:
-            self._database.executemany(_INSERT, rows)
+            for start in range(0, len(added), ROWS_AT_ONCE):
+                rows = [f"{searchable(one.text)} {headings[one.source]}" for one in added[start : start + ROWS_AT_ONCE]]
+                self._database.execute(_INSERT + ", ".join(["(?)"] * len(rows)), rows)
         self.passages += added
         self.end = end
 

@@ -18,6 +18,8 @@ TOOL_CLOSENESS = 1.5
 MIN_SHARE_OF_BEST = 0.3
 PERSON_WEIGHT = 2
 """A person states a fact once and briefly, and answers and outputs repeat its words many times."""
+MAX_MISFITS = 20
+"""After this many passages that are too large, the room counts as used."""
 
 
 class Candidates(Struct, frozen=True):
@@ -62,17 +64,19 @@ def fitting(
     sources: set[Source] = set()
     lines: set[str] = set()
     left = room - count(quoting.block([], changes))
+    misfits = 0
     for passage in passages:
-        source, tokens = passage.source, count(passage.text)
-        if tokens > left or lines.issuperset(passage.lines):
+        if lines.issuperset(passage.lines) or visible.shows(passage):
             continue
-        if source not in sources:
-            tokens = count(quoting.quote(source, [passage], changes))
-        if tokens <= left and not visible.shows(passage):
+        source = passage.source
+        tokens = count(passage.text if source in sources else quoting.quote(source, [passage], changes))
+        if tokens <= left:
             chosen.append(passage)
             sources.add(source)
             lines.update(passage.lines)
             left -= tokens
+        elif (misfits := misfits + 1) == MAX_MISFITS:
+            break
     # The marks between passages have not been counted.
     while chosen and count(quoting.block(chosen, changes)) > room:
         chosen.pop()
