@@ -225,6 +225,21 @@ async def test_an_agents_own_compaction_is_switched_off_only_where_turnfold_fold
     assert output.strip() == expected
 
 
+@pytest.mark.parametrize("agent", ["cline", "crush"])
+@pytest.mark.parametrize("is_known", [True, False])
+async def test_an_agent_keeps_its_compaction_for_a_provider_that_has_no_proxy(provider, agent, is_known):
+    other = provider.url if is_known else ""
+    save(agent, '#!/bin/sh\necho "$@"; cat "$CRUSH_GLOBAL_CONFIG/crush.json" 2>/dev/null').chmod(0o755)
+    save(CLINE, cline_settings("own", own=provider.url, other=other))
+    crush = crush_settings(provider.url)
+    crush["providers"]["other"] = {"base_url": other}
+    save(CRUSH, crush)
+
+    _, output, _ = await finish(await start("--", f"./{agent}"))
+
+    assert ("--compaction=off" in output or "disable_auto_summarize" in output) == is_known
+
+
 @pytest.mark.parametrize(
     ("agent", "path", "content"),
     [

@@ -109,6 +109,17 @@ async def test_stale_blocks_go_where_the_switch_is_not_taken(provider, start_pro
     assert extends(*provider.requests[-2:])
 
 
+async def test_another_run_of_the_same_task_keeps_its_thinking(provider, start_proxy):
+    refuse_stale(provider)
+    proxy = await start_proxy()
+    await proxy.send(with_thinking(Conversation().reads(4), "chat", made_from=5))
+    other = with_thinking(Conversation().run("ls", "a.py").reads(5), "chat")
+
+    await proxy.send(other)
+
+    assert provider.last == other
+
+
 async def test_stale_reasoning_items_go_behind_a_responses_gateway(provider, start_proxy):
     refuse_stale(provider)
     proxy, items = await start_proxy(), Conversation().request("responses")["input"]

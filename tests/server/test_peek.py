@@ -95,6 +95,24 @@ async def test_overflow_in_a_reply_without_a_content_type_is_recovered(proxy, pr
     assert await response.read() == await second_reply(proxy, provider, "responses")
 
 
+async def test_a_refusal_that_is_cut_short_loses_its_length(proxy, provider, hold):
+    hold(60)
+    refusal = OVERFLOWS["chat"]
+    provider.handler = lambda *_: web.Response(body=refusal + b"data: [DONE]\n\n", content_type="text/event-stream")
+
+    response = await proxy.send(LONG.request())
+
+    assert (await asyncio.wait_for(response.read(), 10), len(provider.seen) > 1) == (refusal, True)
+
+
+async def test_a_stream_that_a_retry_carries_on_loses_its_length(proxy, provider):
+    answer_first(provider, b": wait\n\n" * 40_000 + OVERFLOWS["chat"])
+
+    response = await proxy.send(LONG.request())
+
+    assert (await asyncio.wait_for(response.read(), 10)).endswith(await second_reply(proxy, provider, "chat"))
+
+
 async def second_reply(proxy, provider, dialect):
     """What the provider answers to its second request, which carries that number."""
     accepted = provider.seen.pop()

@@ -60,6 +60,8 @@ class ConversationRecord(Struct, frozen=True):
     offer_basis: OfferBasis | None = None
     thinking_from: int = 0
     """The provider refuses the signed thinking of the messages before this index."""
+    thinking_prefix: str | None = None
+    """The key of those messages. Another run of the same task has others, whose thinking is valid."""
     accepted: int = 0
     """Roughly the largest request that the provider has accepted, in the counter's tokens."""
     refused_fold: str | None = None

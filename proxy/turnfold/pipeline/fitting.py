@@ -15,13 +15,12 @@ from turnfold.learning.state import ConversationState
 from turnfold.pipeline.attempt import Attempt
 from turnfold.pipeline.context import RequestContext
 from turnfold.pipeline.reading import by_size
-from turnfold.pipeline.side_requests import asks_for_own_summary, is_side_request
+from turnfold.pipeline.side_requests import is_own_compaction, is_side_request
 from turnfold.pipeline.summary_calls import ReportAlone, SummaryCalls
 from turnfold.planner.keys import Keys
 from turnfold.planner.planner import FoldPlanner, FoldRequest, Outgoing
 from turnfold.reports.report import printable
 from turnfold.store import codec
-from turnfold.transcript import Transcript
 
 AFTER_OVERFLOW = 0.6
 """Of a refused history in one text: the most to try next. A fold would go well below its budget too."""
@@ -36,7 +35,8 @@ class Fitter:
         self.summaries = SummaryCalls(context, state, report_alone)
 
         policy, history = context.policy, state.request.history
-        self._is_own_compaction = _is_own_compaction(context, history)
+        route = context.envelope.dialect.route(context.head.path)
+        self._is_own_compaction = (route and route.compacts) or is_own_compaction(state.request, context.head.headers)
         plans_ahead = policy.settings.has_working_budget or policy.strategy.needs_summary
         self.is_side_request = self._is_own_compaction or (plans_ahead and is_side_request(history))
         self._text_limit = history.tokens
@@ -154,13 +154,6 @@ class Fitter:
             return planned
         edits = written_history.within(history, self._text_limit, self._context.policy.counter)
         return replace(planned, messages=writer.apply(self._reader, history, edits), is_edited=bool(edits))
-
-
-def _is_own_compaction(context: RequestContext, history: Transcript) -> bool:
-    dialect, head = context.envelope.dialect, context.head
-    if asks_for_own_summary(history) or ((route := dialect.route(head.path)) and route.compacts):
-        return True
-    return dialect.is_own_compaction(context.envelope.fields, head.headers, history.messages)
 
 
 def _warn_of_no_window(context: RequestContext) -> None:

@@ -10,6 +10,7 @@ from turnfold.budget.budget import FROM_REQUEST, ModelLimit, budget_for, needs_w
 from turnfold.dialects import Dialect
 from turnfold.dialects.reader import Envelope, MessageCache, Request
 from turnfold.pipeline import report_builder
+from turnfold.pipeline.side_requests import is_own_compaction
 from turnfold.planner.cache import MAX_FOLDS, FoldCache
 from turnfold.planner.compactor import Compactor
 from turnfold.planner.effects import AwaitSummary, Compute, Effect, FindSummary, LookUp, Plan, RunOnce, Save, Summarize
@@ -94,10 +95,8 @@ class Offline:
         budget = budget_for(policy.settings, envelope.max_output, window, fixed=request.history.fixed)
         price_step = catalogue.price_step(envelope.model) if policy.settings.working_budget == "auto" else None
         budget = with_working_budget(budget, policy.settings, request.history.fixed, price_step)
-        is_own_compaction = envelope.dialect.is_own_compaction(envelope.fields, {}, request.history.messages)
-        job = FoldRequest(
-            request, Keys(request, policy.signature), budget, calibration, is_own_compaction=is_own_compaction
-        )
+        keys = Keys(request, policy.signature)
+        job = FoldRequest(request, keys, budget, calibration, is_own_compaction=is_own_compaction(request, {}))
         return self._runner.run(FoldPlanner(self._compactors[policy], self._cache, job).plan())
 
     def wants_summary(self, outgoing: Outgoing) -> bool:

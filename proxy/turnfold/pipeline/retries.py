@@ -44,9 +44,9 @@ class Retries:
         """Return the first attempt, with what earlier refusals in the conversation have taught."""
         planned = await self._fitter.plan(self._state.budget())
         is_original = self._net.replaces_fold(planned) and await self._fitter.fits_window()
-        thinking_from = self._state.record.thinking_from
-        is_rewound = thinking_from > len(self._state.request.history)
-        return Attempt(planned, is_original=is_original, thinking_from=0 if is_rewound else thinking_from)
+        record = self._state.record
+        applies = record.thinking_from and record.thinking_prefix == self._prefix_key(record.thinking_from)
+        return Attempt(planned, is_original=is_original, thinking_from=record.thinking_from if applies else 0)
 
     async def after(self, refused: Attempt, sent: Outgoing, error: UpstreamError) -> Attempt | None:
         """Return the attempt that may pass where `refused`, which went out as `sent`, did not."""
@@ -86,8 +86,8 @@ class Retries:
             self._net.learn_from_deeper_fold(self._folded_from)
         elif attempt.is_original and self._caught:
             self._net.learn_from_original(attempt.planned)
-        if attempt.thinking_from:
-            self._state.update(thinking_from=attempt.thinking_from)
+        if end := attempt.thinking_from:
+            self._state.update(thinking_from=end, thinking_prefix=self._prefix_key(end))
         self._net.learn_from_acceptance(sent)
 
     def release(self) -> None:
@@ -107,6 +107,9 @@ class Retries:
             return None
         planned = await self._fitter.plan(budget, after_overflow=True)
         return Attempt(planned, thinking_from=refused.thinking_from) if planned.tokens < sent.tokens else None
+
+    def _prefix_key(self, end: int) -> str:
+        return self._state.keys.folds([end])[0]
 
     def _is_suspect(self, sent: Outgoing) -> bool:
         """Whether a refusal may come from turnfold's changes, or from the request's size."""

@@ -182,7 +182,7 @@ class _Forwarder:
 
     async def _flush(self, reply: aiohttp.ClientResponse, events: bytes) -> None:
         self._status = reply.status
-        await self._relay.start(reply, self._exchange.report.headers())
+        await self._relay.start(reply, self._exchange.report.headers(), may_change=True)
         await self._relay.write(events)
 
     async def _refuse(self, refusal: _Refusal, refusals: Sequence[_Refusal]) -> web.StreamResponse:

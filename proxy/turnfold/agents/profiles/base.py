@@ -148,6 +148,8 @@ class Wordings(Struct, frozen=True):
     """The start of a text that is all the client's."""
     reminder: str = ""
     """The start of such a text that comes again and again, so that the newest is enough."""
+    side_request: str = ""
+    """The start of a client's one-off question about the history, on which no later request builds."""
     interruption: str = ""
     """The client's note that the person has stopped the work, so that what follows is theirs."""
     rules: str = ""

@@ -28,6 +28,9 @@ PROFILE = Profile(
         report_element="task-notification|teammate-message",
         command="<command-(?:name|message)>",
         notice="Stop hook feedback:|(?:Read the output file to retrieve the result|Full transcript available at): ",
+        # Its own compaction, a suggestion for the next prompt, and `/btw`.
+        side_request="CRITICAL: Respond with TEXT ONLY|Your task is to create a detailed summary of the conversation"
+        rf"|\[SUGGESTION MODE:|{SYSTEM_REMINDER}\s*+This is a side question",
         interruption=r"\[Request interrupted by user[^\]\n]{0,40}\]",
         rules="Base directory for this skill: ",
         relayed_message=rf"{SYSTEM_REMINDER}\s*+The user sent (?:the following|a new) message",

@@ -48,6 +48,8 @@ PROFILE = Profile(
         r"|User (?:steering update|hints):\s*+\Z|Internal instruction: Re-evaluate the active plan",
         report="Background execution update:\n<background_output>",
         reminder="Here is (?:a summary of changes in )?the user's editor context",
+        # Whether the work goes in circles, and who speaks next.
+        side_request=r"Please analyze the conversation history to determine|Analyze \*only\* the content and structure",
         task_tracker_tool="tracker_(?:create|update)_task",
         rule_file=r"(?:GEMINI|QWEN)(?:\.\w{1,20})?\.md",
     ),

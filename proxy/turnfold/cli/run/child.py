@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from turnfold.errors import ConfigError
@@ -32,7 +33,9 @@ async def run(command: Sequence[str], env: Mapping[str, str]) -> int:
     before = {number: signal.signal(number, defer) for number in numbers}
     try:
         child = _start(command, env)
-        code = await asyncio.to_thread(child.wait)
+        # The loop's own threads are few, and are for requests.
+        with ThreadPoolExecutor(1) as waiter:
+            code = await loop.run_in_executor(waiter, child.wait)
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

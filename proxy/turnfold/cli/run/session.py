@@ -98,7 +98,7 @@ async def _serve_while_running(
         proxy_urls = {setting: origins[url] + path for setting, (url, path) in routes.items()}
         launch = launcher.launch(proxy_urls, scratch)
         policies = next(iter(recorders.values())).policies
-        if takes_over(policies):
+        if takes_over(policies) and all(setting in proxy_urls for setting in launcher.other_settings()):
             launch = launcher.taken_over(launch, scratch)
         for url, origin in origins.items():
             _print(f"forwarding to {url}. Dashboard: {origin}/turnfold/")

@@ -24,7 +24,8 @@ UNREAD_SECONDS = 600
 """How long a client may leave its reply unread."""
 
 _UNBLOCKED_BYTES = 16 * 1024
-_DECODED = HOP_BY_HOP | {"content-encoding", "content-length"}
+_RESIZED = HOP_BY_HOP | {"content-length"}
+_DECODED = _RESIZED | {"content-encoding"}
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _UPSTREAM_HEADERS: web.RequestKey[Mapping[str, str]] = web.RequestKey("upstream_headers")
 
@@ -87,11 +88,14 @@ class Relay:
             await self._write(self._mask.held)
         return self.response
 
-    async def start(self, reply: aiohttp.ClientResponse, extra: Mapping[str, str]) -> None:
-        """Send the status and the headers, unless an earlier attempt's are already out."""
+    async def start(self, reply: aiohttp.ClientResponse, extra: Mapping[str, str], *, may_change: bool = False) -> None:
+        """Send the status and the headers, unless an earlier attempt's are already out.
+
+        The body `may_change` if another attempt can still carry it on.
+        """
         if self._response is not None:
             return
-        headers = self._response_headers(reply, extra)
+        headers = self._response_headers(reply, extra, has_length=not may_change)
         self._response = web.StreamResponse(status=reply.status, reason=self._reason(reply), headers=headers)
         try:
             await self._response.prepare(self._request)
@@ -118,7 +122,7 @@ class Relay:
 
     async def _send_whole(self, reply: aiohttp.ClientResponse, body: bytes, extra: Mapping[str, str]) -> web.Response:
         """Return a whole reply as a response. A small one is sent at once, ahead of its recording."""
-        headers = self._response_headers(reply, extra)
+        headers = self._response_headers(reply, extra, has_length=len(body) == reply.content_length)
         response = web.Response(body=body, status=reply.status, reason=self._reason(reply), headers=headers)
         if len(body) < _UNBLOCKED_BYTES:
             with suppress(ConnectionError):
@@ -140,12 +144,14 @@ class Relay:
     def _reason(self, reply: aiohttp.ClientResponse) -> str | None:
         return self._mask.in_text(reply.reason) if self._mask and reply.reason else reply.reason
 
-    def _response_headers(self, reply: aiohttp.ClientResponse, extra: Mapping[str, str]) -> Mapping[str, str]:
+    def _response_headers(
+        self, reply: aiohttp.ClientResponse, extra: Mapping[str, str], *, has_length: bool
+    ) -> Mapping[str, str]:
         # aiohttp reads these characters in a reply, but refuses to write them.
         if _CONTROL.search("".join([reply.reason or "", *reply.headers, *reply.headers.values()])):
             raise self._upstream.failure(ValueError())
         was_decoded = self._decoded and encoding_of(reply.headers)
-        headers = end_to_end(reply.headers, _DECODED if was_decoded else HOP_BY_HOP)
+        headers = end_to_end(reply.headers, _DECODED if was_decoded else HOP_BY_HOP if has_length else _RESIZED)
         if self._mask:
             headers = CIMultiDict([(name, self._mask.in_text(value)) for name, value in headers.items()])
         headers.update(extra)

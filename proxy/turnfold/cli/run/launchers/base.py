@@ -2,7 +2,7 @@
 
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -75,6 +75,10 @@ class Launcher(ABC):
     def compaction(self, setting: str) -> AgentCompaction | None:
         """The agent's own compaction with this provider, which `run` takes over. None keeps the defaults of `serve`."""
         return None
+
+    def other_settings(self) -> Collection[str]:
+        """The further providers to which the person can switch. Unless all have a proxy, nothing is switched off."""
+        return ()
 
     def taken_over(self, launch: Launch, scratch: Path) -> Launch:
         """Switch off what the agent does to its history whatever the usage. It is called only if turnfold folds."""

@@ -1,7 +1,7 @@
 """Cline CLI. One file holds its base URLs, its keys and its logins."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -42,6 +42,9 @@ class ClineLauncher(RedirectingLauncher):
 
     def compaction(self, setting: str) -> AgentCompaction:
         return AgentCompaction(None if self.option("--compaction") == "off" else THRESHOLD, SUMMARY_TOKENS + RECENT)
+
+    def other_settings(self) -> Collection[str]:
+        return list(self._base_urls)[1:]
 
     def taken_over(self, launch: Launch, scratch: Path) -> Launch:
         """Cline measures its own history, whatever the usage that the provider reports."""

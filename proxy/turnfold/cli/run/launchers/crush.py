@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -63,6 +63,10 @@ class CrushLauncher(Launcher):
         windows = [files.number_at(model, "context_window") for model in models] if isinstance(models, list) else []
         window = min(windows, default=0)
         return AgentCompaction(window - RESERVE if window > LARGE_WINDOW else THRESHOLD_SHARE * (window or 1))
+
+    def other_settings(self) -> Collection[str]:
+        saved = files.table_at(self._config, "providers")
+        return [name for name, own in saved.items() if not value_at(own, "disable")]
 
     def taken_over(self, launch: Launch, scratch: Path) -> Launch:
         """With some providers Crush counts cached tokens twice, and would summarise at half its threshold."""
