@@ -69,6 +69,11 @@ async def test_question_brings_back_an_old_answer(recalled, dialect):
     assert re.search(f"<past-assistant>[^<]*{FACT}[^<]*</past-assistant>", block)
 
 
+@pytest.mark.parametrize("start", ["[SUGGESTION MODE: Suggest.]", "CRITICAL: Respond with TEXT ONLY."])
+async def test_a_clients_own_question_recalls_nothing(recalled, start):
+    assert await recalled(chat_with(), f"{start} {QUESTION}") == ""
+
+
 @pytest.mark.parametrize("words", ["go on", "Yes, please continue.", "helps", "Is Zanzibar sunny?", "👍", "继续"])
 async def test_words_that_are_about_nothing_folded_recall_nothing(recalled, words):
     assert await recalled(chat_with(), words) == ""

@@ -106,7 +106,7 @@ class Tools(_Section):
     agent: Names = Field(default=[], description="Tools that return a sub-agent's report.")
     exempt: Names = Field(
         default=[],
-        description="Tools whose results no pass rewrites, and which a ledger keeps, the newest first. Globs work.",
+        description="Tools whose results no pass rewrites, and which a ledger keeps whole if they fit. Globs work.",
     )
 
 

@@ -47,6 +47,30 @@ def test_tool_text_can_neither_close_its_quote_nor_open_another(tag):
     assert "<past-user" not in folded.ledger
 
 
+def busy(conversation):
+    for number in range(60):
+        conversation.turn(f"Go on with part {number}.", after=filler_text(number, 200)).read(f"part{number}.py")
+    return conversation
+
+
+def test_results_of_exempt_tools_stay_whole_in_a_crowded_ledger():
+    policies = [source(f"policy{number}", 200) for number in range(2)]
+    conversation = Conversation()
+    for number, policy in enumerate(policies):
+        conversation.step("get_policy", {"id": number}, policy)
+
+    assert fold(busy(conversation), 12_000, tools={"exempt": ["get_policy"]}).results == policies
+
+
+def test_a_file_of_rules_keeps_more_than_a_skill():
+    conversation = Conversation().read("AGENTS.md", source("rules", 400))
+    conversation.step("Skill", {"skill": "review"}, source("skill", 400))
+
+    rules, skill = fold(busy(conversation), 12_000).results
+
+    assert len(rules) > 2 * len(skill)
+
+
 def test_newest_plan_is_kept():
     conversation = (
         Conversation().step("todowrite", {"todos": TODOS[:1]}, "ok").step("todowrite", {"todos": TODOS}, "ok")

@@ -7,7 +7,7 @@ from itertools import accumulate
 from msgspec import Struct
 
 from turnfold.agents.calls.tool_kinds import ToolKinds
-from turnfold.agents.tool_steps import steps_after_head
+from turnfold.agents.tool_steps import ToolStep, steps_after_head
 from turnfold.engine.ledger import findings, markup, user_turns
 from turnfold.engine.ledger.excerpts import excerpts
 from turnfold.engine.ledger.open_request import OpenRequest, open_request
@@ -50,8 +50,17 @@ def needs(history: Transcript, end: int, context: Context) -> Needs:
     request = open_request(history, newest, end, context.tools)
     for_request = min(request.tokens, max(request.min_tokens, int(MAX_REQUEST_SHARE * room) - words))
     least = FRAME_TOKENS + words + for_request
+    exempt = sum(step.result.tokens for step in _exempt_steps(history, context.tools) if step.index < newest)
     # A chat's room goes to its newest exchanges, which stay as they are.
-    return Needs(least, least if is_chat else least + int(USEFUL_SHARE * target), is_chat, can_record_newest=True)
+    wanted = least if is_chat else least + exempt + int(USEFUL_SHARE * target)
+    return Needs(least, wanted, is_chat, can_record_newest=True)
+
+
+@memoized
+def _exempt_steps(history: Transcript, tools: ToolKinds) -> list[ToolStep]:
+    """Return the first step with each result of an exempt tool."""
+    steps = reversed(steps_after_head(history, tools))
+    return list({step.result.text: step for step in steps if step.call.exempt}.values())
 
 
 @memoized

@@ -126,11 +126,12 @@ def plan_entries(steps: Sequence[ToolStep], end: int, count: TokenCounter) -> li
     ]
 
 
-def kept_results(steps: Sequence[ToolStep], end: int, changes: LaterChanges) -> Iterator[Entry]:
-    """Yield the files of rules, checklists, skills and results of exempt tools before `end`, the newest first.
+def kept_results(steps: Sequence[ToolStep], end: int, changes: LaterChanges) -> dict[str, list[Entry]]:
+    """Return the results of exempt tools, the files of rules, and the checklists and skills before `end`.
 
-    Each is labelled as the result that it is. One that a later result repeats is left out.
+    Each is labelled as the result that it is, and the newest comes first. One that a later result repeats is left out.
     """
+    kept: dict[str, list[Entry]] = {"exempt": [], "rule_files": [], "guides": []}
     seen: set[object] = set()
     for step in reversed(steps):
         if not (found := whole_result(step)):
@@ -143,9 +144,12 @@ def kept_results(steps: Sequence[ToolStep], end: int, changes: LaterChanges) -> 
             if any(changes.is_changed(path, step.place) for path in paths):
                 origin += ", as it was BEFORE a later change"
             tokens = share_of(step.result, text)
-            yield Entry(
+            entry = Entry(
                 place=step.place, tag="output", about=origin, text=text, tokens=tokens, min_tokens=MIN_RULES_TOKENS
             )
+            part = "exempt" if step.call.exempt else "rule_files" if instructions.rule_files(step) else "guides"
+            kept[part].append(entry)
+    return kept
 
 
 def _checklist(step: ToolStep) -> tuple[str, ...]:

@@ -19,7 +19,9 @@ WEIGHTS = {
     "notices": 1,
     "events": 1,
     "plans": 4,
-    "results": 2,
+    "exempt": 100,
+    "rule_files": 6,
+    "guides": 2,
     "assistant": 4,
     "trail": 3,
     "excerpts": 3.5,
@@ -58,7 +60,7 @@ class Story:
             "notices": user_turns.ranked_notices(removed(turns.notices)),
             "events": user_turns.newest_of_each(removed(turns.events)),
             "plans": findings.plan_entries(steps, end, context.count),
-            "results": list(findings.kept_results(steps, end, self.changes)),
+            **findings.kept_results(steps, end, self.changes),
             "assistant": findings.assistant_words(history, steps, removed(turns.reports), end, room),
         }
         output_tokens = sum(step.result.tokens for step in steps if step.index < end)
