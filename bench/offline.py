@@ -1,6 +1,7 @@
 """The parts that need no traffic: counting, the store, the offline commands and start-up."""
 
 import asyncio
+import json
 import subprocess
 import tempfile
 import time
@@ -10,8 +11,9 @@ from pathlib import Path
 from statistics import median
 from timeit import timeit
 
+import turnfold
 from bench.harness import SMALL, provider, proxy, row
-from bench.inputs import MB, ROUNDS_PER_MB, body, conversation
+from bench.inputs import MB, ROUNDS_PER_MB, bodies, body, conversation
 from tests.support.conversations import source
 from tests.support.proxy import TURNFOLD
 from turnfold.settings.models import ModelSettings, Settings, State
@@ -50,6 +52,18 @@ async def commands(quick: bool) -> None:
             lines = (["compact"], ["compact", "--diff"], ["replay"])
             times = [await _median_ms(1, _turnfold, *words, file.name, "--budget", "16k") for words in lines]
         row(f"{size / MB:.1f} MB, {rounds:,} rounds", *times)
+
+
+async def library(quick: bool) -> None:
+    """`turnfold.compact` before each step of a growing conversation; ms."""
+    row("", "first", "median", "longest")
+    for rounds in (60,) if quick else (60, ROUNDS_PER_MB, 10 * ROUNDS_PER_MB):
+        times = []
+        for request in bodies(conversation(f"loop{rounds}", rounds), last=30):
+            parsed, started = json.loads(request), time.perf_counter()
+            turnfold.compact(parsed, budget="16k")
+            times.append(1000 * (time.perf_counter() - started))
+        row(f"{len(request) / MB:.1f} MB, {rounds:,} rounds", times[0], median(times[1:]), max(times[1:]))
 
 
 async def startup(quick: bool) -> None:

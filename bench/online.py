@@ -9,6 +9,8 @@ from statistics import median
 
 from bench.harness import SMALL, Server, forwarder, provider, proxy, row
 from bench.inputs import MB, ROUNDS_PER_MB, bodies, body, conversation, sized
+from tests.support.conversations import Conversation
+from tests.support.offers import wordy_tools
 from tests.support.provider import PATHS
 from turnfold.engine.strategies import BUILT_IN
 
@@ -81,6 +83,19 @@ async def recall(quick: bool) -> None:
     row("", "median", "longest")
     for kind, times in delays.items():
         row(kind, median(times), max(times))
+
+
+async def tools(quick: bool) -> None:
+    """A growing conversation whose tools shrink, beside the same with room for them; median added ms."""
+    row("", "cold", "growing", "cold, room", "with room")
+    for count in (20,) if quick else (20, 100, 1000):
+        history = Conversation(tools=wordy_tools(count)).reads(30, lines=2)
+        runs, cells = [bodies(history, last=30)], []
+        for budget in (300 * count, 3000 * count):
+            async with provider() as upstream, proxy(upstream, str(budget)) as server:
+                await server.warm_up()
+                cells += _medians(await _added(server, upstream, runs, "chat"))[:2]
+        row(f"{count:,} tools", *cells)
 
 
 async def scaling(quick: bool) -> None:

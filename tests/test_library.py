@@ -1,6 +1,7 @@
 import copy
 import json
 import re
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from openai.types.chat import ChatCompletionMessage
 
 import turnfold
 from tests.support.conversations import Conversation, source
+from turnfold import api
+from turnfold.planner.compactor import Compactor
 
 PAGE = Path(__file__).parents[1] / "docs" / "library.md"
 
@@ -44,6 +47,23 @@ async def test_it_keeps_the_proxys_floor_where_the_head_nearly_fills_the_window(
 
     assert request == provider.last
     assert report["after"]["total"] < window < report["before"]["total"]
+
+
+def test_earlier_calls_spare_work_and_change_no_result(monkeypatch):
+    def results():
+        for request in requests:
+            body, report = turnfold.compact(request, budget="3k")
+            yield body, report["fold"], report["after"], report["stats"]
+
+    requests = list(Conversation(task="Keep going.").reads(14).requests("chat"))
+    requests += [requests[-4], Conversation(task="Keep going.").reads(9).run("ls", "a.py").request()]
+    with monkeypatch.context() as without_cache:
+        without_cache.setattr(api, "_idle", deque(maxlen=0))
+        expected = list(results())
+
+    assert list(results()) == expected
+    monkeypatch.setattr(Compactor, "fold", lambda *_: pytest.fail("a fold was made twice"))
+    assert list(results()) == expected
 
 
 def test_the_argument_is_left_alone_and_the_report_is_plain_json():

@@ -1,7 +1,10 @@
 """`turnfold.compact`: the library's one function."""
 
 import json
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from threading import Lock
 from typing import Any
 
 from pydantic import BaseModel
@@ -15,6 +18,9 @@ from turnfold.settings.models import ModelSettings, Settings
 from turnfold.settings.policy import Policies
 from turnfold.settings.problems import suggestion, validated
 
+_idle: deque[tuple[dict[str, Any], Offline]] = deque(maxlen=2)
+_lock = Lock()
+
 
 def compact(
     request: Mapping[str, Any], *, dialect: str = "chat", **settings: Any
@@ -27,13 +33,27 @@ def compact(
     """
     if dialect not in DIALECTS:
         raise ConfigError(f"unknown dialect {dialect!r}; {suggestion(dialect, DIALECTS)}")
-    policies = Policies(Settings(defaults=validated(ModelSettings, settings)))
-    body = json.dumps(dict(request), default=_as_sent).encode()
-    try:
-        body, report = Offline(policies).compact(DIALECTS[dialect], body)
-    except (UnknownShape, HttpError) as reason:
-        report = report_builder.skipped(Envelope(DIALECTS[dialect], body, {}, ""), policies.default, str(reason))
+    with _offline(validated(ModelSettings, settings)) as offline:
+        body = json.dumps(dict(request), default=_as_sent).encode()
+        try:
+            body, report = offline.compact(DIALECTS[dialect], body)
+        except (UnknownShape, HttpError) as reason:
+            envelope = Envelope(DIALECTS[dialect], body, {}, "")
+            report = report_builder.skipped(envelope, offline.policies.default, str(reason))
     return json.loads(body), report.to_dict()
+
+
+@contextmanager
+def _offline(settings: ModelSettings) -> Iterator[Offline]:
+    """Lend out the caches that the last call with these settings has left. A call that overlaps gets new ones."""
+    given = settings.model_dump(exclude_unset=True)
+    with _lock:
+        if offline := next((offline for key, offline in _idle if key == given), None):
+            _idle.remove((given, offline))
+    offline = offline or Offline(Policies(Settings(defaults=settings)), follows=False)
+    yield offline
+    with _lock:
+        _idle.appendleft((given, offline))
 
 
 def _as_sent(value: Any) -> Any:

@@ -9,9 +9,10 @@ from turnfold.budget import catalogue
 from turnfold.budget.budget import FROM_REQUEST, ModelLimit, budget_for, needs_window, with_working_budget
 from turnfold.dialects import Dialect
 from turnfold.dialects.reader import Envelope, MessageCache, Request
+from turnfold.engine.points import FoldPoint
 from turnfold.pipeline import report_builder
 from turnfold.pipeline.side_requests import is_own_compaction
-from turnfold.planner.cache import MAX_FOLDS, FoldCache
+from turnfold.planner.cache import MADE_HERE, MAX_FOLDS, FoldCache
 from turnfold.planner.compactor import Compactor
 from turnfold.planner.effects import AwaitSummary, Compute, Effect, FindSummary, LookUp, Plan, RunOnce, Save, Summarize
 from turnfold.planner.keys import Keys
@@ -59,24 +60,43 @@ class MemoryRunner:
                 return self.run(plan)
 
 
+class MemoizingRunner(MemoryRunner):
+    """Finds no stored fold, so that each request's fold follows from its history alone. It makes none twice."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._made: LRUCache[tuple[str, FoldPoint], Any] = LRUCache(MAX_FOLDS)
+
+    def _perform(self, effect: Effect) -> Any:
+        match effect:
+            case LookUp() | Save():
+                return None
+            case RunOnce(key=key, point=point):
+                if (key, point) not in self._made:
+                    self._made[key, point] = super()._perform(effect)
+                return self._made[key, point]
+        return super()._perform(effect)
+
+
 class Offline:
     """Sends what a proxy with these settings would send before it has learned anything from a provider.
 
-    It remembers its folds, so the successive requests of a conversation go on from them.
+    If it `follows` conversations, their successive requests go on from its folds. It is not for several threads.
     """
 
-    def __init__(self, policies: Policies) -> None:
+    def __init__(self, policies: Policies, *, follows: bool = True) -> None:
+        self._follows = follows
         self.policies = policies
         messages = MessageCache(policies.settings.limits.cache)
         self._compactors = {policy: Compactor(policy, messages) for policy in policies}
         self._cache = FoldCache()
-        self._runner = MemoryRunner()
+        self._runner = MemoryRunner() if follows else MemoizingRunner()
 
     def compact(self, dialect: Dialect, body: bytes) -> tuple[bytes, Report]:
         """Return the body to send in place of `body`, and its report."""
         started = time.perf_counter()
         outgoing = self.fit(self.read(dialect, body))
-        report = report_builder.build(outgoing, self._cache.use(outgoing.fold_key))
+        report = report_builder.build(outgoing, self._cache.use(outgoing.fold_key) if self._follows else MADE_HERE)
         return outgoing.body(), report_builder.timed(report, started)
 
     def read(self, dialect: Dialect, body: bytes) -> Request:
