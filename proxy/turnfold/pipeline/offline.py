@@ -87,8 +87,8 @@ class Offline:
     def __init__(self, policies: Policies, *, follows: bool = True) -> None:
         self._follows = follows
         self.policies = policies
-        messages = MessageCache(policies.settings.limits.cache)
-        self._compactors = {policy: Compactor(policy, messages) for policy in policies}
+        self._messages = MessageCache(policies.settings.limits.cache)
+        self._compactors = {policy: Compactor(policy, self._messages) for policy in policies}
         self._cache = FoldCache()
         self._runner = MemoryRunner() if follows else MemoizingRunner()
 
@@ -101,7 +101,7 @@ class Offline:
 
     def read(self, dialect: Dialect, body: bytes) -> Request:
         """Parse and count a body. Raises UnknownShape if it is no request, and HttpError if it is past a limit."""
-        envelope = Envelope.open(dialect, body)
+        envelope = Envelope.open(dialect, body, self._messages.prefixes.find(body))
         return self._compactors[self._policy(envelope.model)].read(envelope, {})
 
     def fit(self, request: Request, window: ModelLimit | None = None, calibration: float = 1) -> Outgoing:

@@ -35,11 +35,10 @@ class RestoreBackReferences(RequestStep):
         self._lock = Lock()
 
     def view(self, history: Transcript) -> Transcript:
-        has_notes = any_note(history, 0, len(history)) and notes_of(history, self.tools)
-        return _with_content(history, self.tools) if has_notes else history
+        return _with_content(history, self.tools) if _has_notes(history, self.tools) else history
 
     def edits_within(self, prefix: Transcript, fold: Edits) -> Edits:
-        return _restored(notes_of(prefix, self.tools), fold) if any_note(prefix, 0, len(prefix)) else NO_EDITS
+        return _restored(notes_of(prefix, self.tools), fold) if _has_notes(prefix, self.tools) else NO_EDITS
 
     def growth(self, history: Transcript, point: FoldPoint, end: int) -> int:
         if not any_note(history, point.end, end):
@@ -87,6 +86,11 @@ def _digest_to_last_note(history: Transcript) -> bytes:
     messages = history.messages
     last = next(index for index in reversed(range(len(messages))) if messages[index].may_hold_note)
     return hashlib.sha256(b"".join([message.digest for message in messages[: last + 1]])).digest()
+
+
+@memoized
+def _has_notes(history: Transcript, tools: ToolKinds) -> bool:
+    return any_note(history, 0, len(history)) and bool(notes_of(history, tools))
 
 
 @memoized
