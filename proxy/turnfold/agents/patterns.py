@@ -70,8 +70,7 @@ class Patterns:
         self.request_opening = re.compile(f"<{words.request_tag}>")
         self.interruption = re.compile(words.interruption)
         self.side_request = re.compile(rf"\s*+{words.side_request}")
-        notice = f"{words.notice}|{words.reminder}|{words.report}|{words.side_request}"
-        self.notice = re.compile(rf"\s*+(?:{notice}|{words.interruption}\s*+\Z)")
+        self.notice = re.compile(rf"\s*+(?:{words.notice}|{words.reminder}|{words.report}|{words.interruption}\s*+\Z)")
         self.rules = re.compile(words.rules)
         self.relayed_message = re.compile(words.relayed_message, re.IGNORECASE)
         self.relayed_message_end = re.compile(rf"{words.relayed_message_end}\s*+\Z")

@@ -71,6 +71,12 @@ def test_a_file_of_rules_keeps_more_than_a_skill():
     assert len(rules) > 2 * len(skill)
 
 
+def test_words_that_a_client_might_also_send_stay_the_persons():
+    words = "Please analyze the conversation history to determine why the build broke."
+
+    assert fold(with_filler(Conversation().read("a.py").turn(words)).turn("Go on.")).quoted("user") == [words]
+
+
 def test_newest_plan_is_kept():
     conversation = (
         Conversation().step("todowrite", {"todos": TODOS[:1]}, "ok").step("todowrite", {"todos": TODOS}, "ok")

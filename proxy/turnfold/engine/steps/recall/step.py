@@ -9,6 +9,7 @@ from cachetools import RRCache
 from msgspec import Struct
 
 from turnfold.agents.calls.tool_kinds import ToolKinds
+from turnfold.agents.patterns import patterns_for
 from turnfold.agents.tool_steps import steps_after_head
 from turnfold.agents.turns.authorship import may_be_typed, segments_of
 from turnfold.engine.ledger.later_changes import LaterChanges
@@ -183,8 +184,9 @@ def _typed(history: Transcript, point: FoldPoint, end: int) -> list[int]:
 def _queries(history: Transcript, indices: Sequence[int]) -> dict[int, list[str]]:
     """Return the terms to search for, for those of the messages that have some. Only a person's own words count."""
     words: dict[int, list[str]] = {index: [] for index in indices}
+    is_side_request = patterns_for().side_request.match
     for segment in segments_of(history):
-        if segment.author == "user" and segment.place[0] in words:
+        if segment.author == "user" and segment.place[0] in words and not is_side_request(segment.text):
             words[segment.place[0]].append(segment.text)
     return {index: terms for index, texts in words.items() if (terms := query_terms("\n".join(texts)))}
 
