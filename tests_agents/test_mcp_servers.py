@@ -123,7 +123,9 @@ async def llama_server(window, folder):
     port, template = free_port(), folder / "template.jinja"
     template.write_text(TEMPLATE)
     command = [program("llama-server", "TURNFOLD_TEST_LLAMA_SERVER"), "--model", model_file(), "--port", port]
-    command += ["--ctx-size", window, "--override-kv", f"llama.context_length=int:{window}", "--parallel", 1]
+    # Ollama's import drops the rule by which SmolLM2 splits words, and JSON then counts a fifth more.
+    overrides = f"llama.context_length=int:{window},tokenizer.ggml.pre=str:smollm"
+    command += ["--ctx-size", window, "--override-kv", overrides, "--parallel", 1]
     command += ["--jinja", "--chat-template-file", template, "--threads", 1, "--batch-size", 64]
     origin = f"http://127.0.0.1:{port}"
     async with running(command, f"{origin}/health", folder / "llama.log"), aiohttp.ClientSession(origin) as session:
