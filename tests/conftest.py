@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.provider import Provider
 from tests.support.proxy import Proxy
+from turnfold import api
 from turnfold.settings.models import ModelSettings
 
 settings.register_profile(
@@ -22,6 +23,12 @@ for number in (signal.SIGINT, signal.SIGHUP):
 @pytest.fixture(autouse=True)
 def _own_state_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "xdg-state"))
+
+
+@pytest.fixture(autouse=True)
+def _empty_library_caches():
+    """Some tests patch a built-in strategy, or add a dialect."""
+    api._idle.clear()
 
 
 @pytest.fixture(params=["chat", "responses", "messages", "gemini", "ollama"])

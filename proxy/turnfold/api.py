@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from turnfold.dialects import DIALECTS
 from turnfold.dialects.reader import Envelope
+from turnfold.engine.strategies import BUILT_IN
 from turnfold.errors import ConfigError, HttpError, UnknownShape
 from turnfold.pipeline import report_builder
 from turnfold.pipeline.offline import Offline
@@ -52,8 +53,10 @@ def _offline(settings: ModelSettings) -> Iterator[Offline]:
             _idle.remove((given, offline))
     offline = offline or Offline(Policies(Settings(defaults=settings)), follows=False)
     yield offline
-    with _lock:
-        _idle.appendleft((given, offline))
+    # A custom strategy may be reloaded between calls, or keep state of its own.
+    if settings.strategy in BUILT_IN:
+        with _lock:
+            _idle.appendleft((given, offline))
 
 
 def _as_sent(value: Any) -> Any:

@@ -163,6 +163,14 @@ def test_fold_that_breaks_the_guard_gives_way_to_auto(own, breach, reason):
     assert sent["messages"][-1] == CONVERSATION.messages[-1]
 
 
+def test_the_library_follows_a_strategy_that_is_redefined(own):
+    _, broken = compact(own(lambda history, context: None))
+    _, raising = compact(own(lambda history, context: 1 / 0))
+
+    assert "did not return a Fold" in broken["fallbacks"][0]["reason"]
+    assert raising["fallbacks"][0]["reason"] == "ZeroDivisionError"
+
+
 def test_newest_message_may_move_into_the_ledger(own):
     sent, report = compact(own(lambda history, context: Fold(history.rounds, ledger=history.messages[-1].text)))
 
