@@ -27,7 +27,7 @@ def _own_state_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _empty_library_caches():
-    """Some tests patch a built-in strategy, or add a dialect."""
+    """Some tests patch a built-in strategy."""
     api._idle.clear()
 
 

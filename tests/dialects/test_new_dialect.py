@@ -10,6 +10,7 @@ from tests.dialects.shapes import TASK
 from tests.dialects.trial import Trial, turn
 from tests.support.conversations import source
 from tests.support.proxy import KEY
+from turnfold import api
 from turnfold.dialects import DIALECTS, rawjson
 from turnfold.replay.bodies import requests_in
 from turnfold.upstream.credentials import KEY_HEADERS
@@ -33,6 +34,7 @@ def request_with(reads, *, task=TASK, lines=None):
 def register(monkeypatch):
     def register(dialect):
         monkeypatch.setitem(DIALECTS, dialect.name, dialect)
+        api._idle.clear()
 
     register(Trial())
     return register
