@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.support.conversations import Conversation
+from tests.support.conversations import Conversation, source
 from tests.support.provider import error
 from tests.support.proxy import proxy_process
 
@@ -25,6 +25,18 @@ async def test_each_request_goes_upstream_byte_for_byte_and_nothing_else_does(st
 
     assert proxy.new_folds
     assert [seen.body for seen in provider.seen] == bodies
+
+
+async def test_an_agents_request_for_a_summary_goes_byte_for_byte_too(start_proxy, provider):
+    written = f"Here is the conversation so far:\n\n<conversation>\n{source('history', 800)}\n</conversation>"
+    body = as_typed({"model": "m", "messages": [{"role": "user", "content": written}]})
+
+    for shadow in (True, False):
+        await (await start_proxy(budget=3000, shadow=shadow)).send(body)
+
+    in_shadow, live = provider.posts
+    assert in_shadow.body == body
+    assert len(live.body) < len(body) / 2
 
 
 async def test_a_compressed_body_stays_compressed(start_proxy, provider):
