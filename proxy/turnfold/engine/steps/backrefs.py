@@ -1,6 +1,5 @@
 """Gives a note such as "file unchanged since last read" its content back when a fold takes the original."""
 
-import hashlib
 from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from turnfold.agents.calls.tool_kinds import ToolKinds
 from turnfold.agents.results.backrefs import BackReference, any_note, notes_of
 from turnfold.engine.points import FoldPoint
 from turnfold.engine.steps.base import NO_EDITS, RequestStep
+from turnfold.engine.steps.digests import digest_of
 from turnfold.tokens import TokenCounter
 from turnfold.transcript import Edits, Place, Transcript, memoized
 
@@ -82,10 +82,11 @@ def _footprint(notes: Notes) -> int:
 
 
 @memoized
+@memoized
 def _digest_to_last_note(history: Transcript) -> bytes:
     messages = history.messages
     last = next(index for index in reversed(range(len(messages))) if messages[index].may_hold_note)
-    return hashlib.sha256(b"".join([message.digest for message in messages[: last + 1]])).digest()
+    return digest_of(history, range(last + 1))
 
 
 @memoized

@@ -24,8 +24,7 @@ UNREAD_SECONDS = 600
 """How long a client may leave its reply unread."""
 
 _UNBLOCKED_BYTES = 16 * 1024
-_RESIZED = HOP_BY_HOP | {"content-length"}
-_DECODED = _RESIZED | {"content-encoding"}
+_DECODED = HOP_BY_HOP | {"content-encoding", "content-length"}
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _UPSTREAM_HEADERS: web.RequestKey[Mapping[str, str]] = web.RequestKey("upstream_headers")
 
@@ -151,7 +150,9 @@ class Relay:
         if _CONTROL.search("".join([reply.reason or "", *reply.headers, *reply.headers.values()])):
             raise self._upstream.failure(ValueError())
         was_decoded = self._decoded and encoding_of(reply.headers)
-        headers = end_to_end(reply.headers, _DECODED if was_decoded else HOP_BY_HOP if has_length else _RESIZED)
+        headers = end_to_end(reply.headers, _DECODED if was_decoded else HOP_BY_HOP)
+        if not has_length:
+            headers.popall("Content-Length", None)
         if self._mask:
             headers = CIMultiDict([(name, self._mask.in_text(value)) for name, value in headers.items()])
         headers.update(extra)

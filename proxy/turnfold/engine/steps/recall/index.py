@@ -1,6 +1,5 @@
 """Searches passages with SQLite's FTS5, in memory."""
 
-import hashlib
 import math
 import sqlite3
 import weakref
@@ -12,6 +11,7 @@ from cachetools import RRCache
 from msgspec import Struct
 
 from turnfold.agents.calls.tool_kinds import ToolKinds
+from turnfold.engine.steps.digests import digest_of, running_digests
 from turnfold.engine.steps.recall.passages import Passage, passages_of
 from turnfold.engine.steps.recall.terms import searchable
 from turnfold.transcript import Transcript
@@ -116,17 +116,3 @@ class IndexCache:
         with self._lock:
             found = next((key for key in reversed(keys) if key in self._indexes), None)
             return self._indexes.pop(found) if found else None
-
-
-def digest_of(history: Transcript, indices: range, seed: bytes = b"") -> bytes:
-    """Return the last of the `running_digests`."""
-    messages = history.messages[indices.start : indices.stop]
-    return hashlib.sha256(b"".join([seed, *[message.digest for message in messages]])).digest()
-
-
-def running_digests(history: Transcript, indices: range, seed: bytes = b"") -> Iterator[bytes]:
-    """Yield for each of the messages a digest of it and of those before it."""
-    running = hashlib.sha256(seed)
-    for index in indices:
-        running.update(history.messages[index].digest)
-        yield running.digest()

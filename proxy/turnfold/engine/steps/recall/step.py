@@ -15,8 +15,9 @@ from turnfold.agents.turns.authorship import may_be_typed, segments_of
 from turnfold.engine.ledger.later_changes import LaterChanges
 from turnfold.engine.points import FoldPoint
 from turnfold.engine.steps.base import NO_EDITS, RequestStep
+from turnfold.engine.steps.digests import digest_of, running_digests
 from turnfold.engine.steps.recall import quoting, selection
-from turnfold.engine.steps.recall.index import IndexCache, digest_of, running_digests
+from turnfold.engine.steps.recall.index import IndexCache
 from turnfold.engine.steps.recall.passages import Passage
 from turnfold.engine.steps.recall.reserve import reserve, room_for
 from turnfold.engine.steps.recall.terms import query_terms
